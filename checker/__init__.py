@@ -1,0 +1,1 @@
+"""Reads the sources, measures them, and runs whichever rules it is handed."""

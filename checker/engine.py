@@ -1,0 +1,112 @@
+"""The only module that talks to DuckDB."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import duckdb
+
+from aucgap.checker import sql as quote
+from aucgap.checker.errors import AucgapError, QueryError, ResourceError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = dict[str, Any]
+
+
+class Engine:
+    """An in-memory database that spills to a folder of its own and removes it on closing."""
+
+    name = "duckdb"
+
+    def __init__(
+        self,
+        memory_limit: str | None = None,
+        threads: int | None = None,
+        spill_folder: Path | None = None,
+    ) -> None:
+        self.log: list[str] = []
+        """Every statement run so far."""
+        try:
+            self._spill = tempfile.TemporaryDirectory(prefix="aucgap-", dir=spill_folder)
+        except OSError as error:
+            raise AucgapError(
+                f"Cannot spill to {spill_folder or tempfile.gettempdir()}: {error.strerror}. "
+                "Set spill_folder under [engine] to a writable folder."
+            ) from error
+        self._db = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "preserve_insertion_order": False,
+                "python_enable_replacements": False,
+                "temp_directory": self._spill.name,
+            }
+        )
+        try:
+            self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            if threads:
+                self._db.execute(f"SET threads = {threads:d}")
+            if memory_limit:
+                self._db.execute(f"SET memory_limit = {quote.literal(memory_limit)}")
+        except duckdb.Error as error:
+            self.close()
+            raise AucgapError(
+                f"The memory limit {memory_limit!r} cannot be used. Give a size such as 2GB."
+            ) from error
+
+    def register(self, table: str, data: object) -> None:
+        """Make Arrow data in memory visible to SQL."""
+        with self._running(f"-- register {table}"):
+            self._db.register(table, data)
+
+    def view(self, table: str, sql: str) -> None:
+        self.execute(f"CREATE OR REPLACE VIEW {table} AS\n{sql}")
+
+    def materialize(self, table: str, sql: str) -> None:
+        self.execute(f"CREATE OR REPLACE TABLE {table} AS\n{sql}")
+
+    def execute(self, sql: str) -> None:
+        with self._running(sql):
+            self._db.execute(sql)
+
+    def query(self, sql: str) -> pa.Table:
+        with self._running(sql):
+            return self._db.sql(sql).to_arrow_table()
+
+    def rows(self, sql: str) -> list[Row]:
+        """A small result, as dictionaries."""
+        with self._running(sql):
+            cursor = self._db.execute(sql)
+            names = [column[0] for column in cursor.description]
+            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def row(self, sql: str) -> Row:
+        return self.rows(sql)[0]
+
+    def close(self) -> None:
+        self._db.close()
+        self._spill.cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _running(self, sql: str) -> Iterator[None]:
+        self.log.append(sql)
+        try:
+            yield
+        except duckdb.OutOfMemoryException as error:
+            raise ResourceError(
+                f"Out of memory: {str(error).splitlines()[0]}. Raise --memory-limit, "
+                "or lower threads under [engine]."
+            ) from error
+        except duckdb.Error as error:
+            raise QueryError(str(error), sql) from error

@@ -1,0 +1,26 @@
+"""The errors that reach users as a message instead of a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AucgapError(Exception):
+    """Bad input, bad config or a machine limit. The message names the cause and the remedy."""
+
+
+class QueryError(AucgapError):
+    """The engine refused or failed a query."""
+
+    def __init__(self, message: str, sql: str) -> None:
+        super().__init__(message)
+        self.sql = sql
+
+
+class ResourceError(AucgapError):
+    """Memory or disk ran out, so no later query can be trusted to run either."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known names, or nothing if none is near."""
+    nearest = get_close_matches(name, list(known), n=3, cutoff=0.5)
+    return f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""

@@ -1,0 +1,95 @@
+"""A source as rules see it: one table with fixed column names and types.
+
+| column | type | |
+| --- | --- | --- |
+| user_id, item_id, request_id | text | the same text however the file stored the id |
+| timestamp | bigint | microseconds since 1970, UTC |
+| position | integer | as logged; the top may be 0 or 1 |
+| label | integer | 0 or 1; 0 where an unshown offline row has none |
+| baseline_score, candidate_score | double | an arm's `score` goes under its model, the other is NULL |
+| arm | text | 'baseline' or 'candidate' |
+| weight | double | 1 where the source has none |
+| propensity | double | |
+| shown | boolean | true where the source has none |
+| _user, _item | ubigint | hashes of the ids, for grouping and joining |
+| _request | ubigint | hash of user and request, so that a request lies within one user |
+| _unit | ubigint | the independent unit: _user, else _request, else unique to the row |
+
+Every column is always there, NULL unless stated if the source lacks it; `Source.has` tells.
+Features, outcomes and update times follow, under the names in their `Column`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Model = Literal["baseline", "candidate"]
+Scale = Literal["probability", "logit", "other"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    """As the user knows it. The same feature has one name and kind in every source."""
+    sql: str
+    """Its quoted name in the table."""
+    kind: Literal["number", "category"]
+    """A DOUBLE that is finite or NULL, or text."""
+
+
+@dataclass(frozen=True)
+class Source:
+    role: str
+    """offline, online, train or random."""
+    name: str
+    """The path, or the kind of object, for messages."""
+    table: str
+    """The usable rows: labelled, scored, mature, of the two arms and, online, shown."""
+    all_rows: str
+    """Every row read, with one more column: `_left_out`, the reason or NULL."""
+    roles: frozenset[str]
+    """The fixed columns that the source really has."""
+    rows: int
+    positives: int
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """Counts by reason: null_label, null_score (or not finite), bad_weight, not_shown,
+    other_arm, immature."""
+    paired: bool = False
+    """Both models scored every row."""
+    score_range: Mapping[Model, tuple[float, float]] = field(default_factory=dict)
+    features: Mapping[str, Column] = field(default_factory=dict)
+    segments: Mapping[str, Column] = field(default_factory=dict)
+    """The declared ones. They may be features too."""
+    outcomes: Mapping[str, Column] = field(default_factory=dict)
+    updated_at: Mapping[str, Column] = field(default_factory=dict)
+    """By feature, its update time in the unit of `timestamp`."""
+
+    def has(self, *roles: str) -> bool:
+        return self.roles.issuperset(roles)
+
+    def scale(self, model: Model) -> Scale:
+        return scale_of(*self.score_range.get(model, (0, 1)))
+
+    def probability(self, model: Model, column: str | None = None) -> str | None:
+        """SQL for a model's score as a probability, if it can be read as one."""
+        return as_probability(column or f"{model}_score", self.scale(model))
+
+    def logit(self, model: Model, column: str | None = None) -> str:
+        """SQL for a model's score on the scale on which features add up."""
+        score = column or f"{model}_score"
+        if self.scale(model) != "probability":
+            return score
+        return f"ln(({score} + 1e-12) / (1 - {score} + 1e-12))"
+
+
+def scale_of(lowest: float, highest: float) -> Scale:
+    """Scores that leave [0, 1] are logits if any is negative; else only their order is used."""
+    if lowest < 0:
+        return "logit"
+    return "probability" if highest <= 1 else "other"
+
+
+def as_probability(score: str, scale: Scale) -> str | None:
+    return {"probability": score, "logit": f"(1 / (1 + exp(-{score})))", "other": None}[scale]

@@ -1,0 +1,1 @@
+"""Turns a result into HTML, Markdown, JUnit XML, mail and terminal text."""

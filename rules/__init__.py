@@ -1,0 +1,21 @@
+"""The built-in rules, one to a file. `shared/` holds measurements that several of them use."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+from aucgap.checker.rule import Rule
+
+
+def built_in() -> list[type[Rule[Any, Any]]]:
+    found = []
+    for module in pkgutil.iter_modules(__path__):
+        members = vars(importlib.import_module(f"{__name__}.{module.name}")).values()
+        found += [
+            member
+            for member in members
+            if isinstance(member, type)
+            and issubclass(member, Rule)
+            and member.__module__ == f"{__name__}.{module.name}"
+        ]
+    return sorted(found, key=lambda rule: rule.name)

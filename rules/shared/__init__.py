@@ -1,0 +1,1 @@
+"""Measurements and wording that several rules share."""

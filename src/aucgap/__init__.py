@@ -1,0 +1,1 @@
+"""aucgap: will an offline AUC gain survive serving?"""
