@@ -4,74 +4,21 @@ from __future__ import annotations
 
 import datetime
 import tomllib
-import typing
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
-    ValidationInfo,
 )
 
-from aucgap.checker.errors import AucgapError, suggestion
+from aucgap.checker.errors import AucgapError
+from aucgap.checker.mail_settings import Mail
+from aucgap.checker.section import ConfigPath, Section, validated
+from aucgap.checker.source_settings import Columns, Reading, SourceSettings
 
 SOURCES = ("offline", "online", "train", "random")
-
-
-def _beside_config(path: str, info: ValidationInfo) -> str:
-    return str(Path((info.context or {}).get("folder", "")) / Path(path).expanduser())
-
-
-ConfigPath = Annotated[str, AfterValidator(_beside_config)]
-"""A path that is relative to the config file."""
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-class Columns(Section):
-    """Which column plays which role. A role left unset goes by its own name."""
-
-    user_id: str | None = None
-    item_id: str | None = None
-    request_id: str | None = None
-    timestamp: str | None = None
-    position: str | None = None
-    label: str | None = None
-    baseline_score: str | None = None
-    candidate_score: str | None = None
-    score: str | None = None
-    arm: str | None = None
-    weight: str | None = None
-    propensity: str | None = None
-    shown: str | None = None
-
-    features: list[str] | None = None
-    ignore: list[str] = []
-    segments: list[str] | None = None
-    outcomes: list[str] = []
-    updated_at: dict[str, str] = {}
-
-
-class Reading(Section):
-    """How files are read. Set under [input] for all sources, or under one source."""
-
-    encoding: str | None = None
-    timezone: str | None = None
-
-
-class SourceSettings(Reading):
-    path: ConfigPath | None = None
-    sql: str | None = None
-    columns: Columns = Field(default_factory=Columns)
 
 
 class Label(Section):
@@ -124,14 +71,6 @@ class EngineSettings(Section):
     spill_folder: ConfigPath | None = None
 
 
-class Mail(Section):
-    host: str
-    port: int = 587
-    security: Literal["none", "starttls", "tls"] = "starttls"
-    sender: str
-    to: list[str] = Field(min_length=1)
-
-
 class Config(Section):
     columns: Columns = Field(default_factory=Columns)
     input: Reading = Field(default_factory=Reading)
@@ -161,35 +100,3 @@ def load_config(path: Path) -> Config:
     except tomllib.TOMLDecodeError as error:
         raise AucgapError(f"{path} is not valid TOML: {error}.") from error
     return validated(Config, settings, origin=str(path), folder=path.parent)
-
-
-S = TypeVar("S", bound=BaseModel)
-
-
-def validated(
-    section: type[S], settings: Mapping[str, Any], origin: str, folder: Path = Path()
-) -> S:
-    """Settings as a section, or an error that names each bad key and the nearest good one."""
-    try:
-        return section.model_validate(settings, context={"folder": folder})
-    except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            *parents, key = problem["loc"] or ("",)
-            dotted = ".".join(map(str, problem["loc"]))
-            if problem["type"] == "extra_forbidden":
-                hint = suggestion(str(key), _keys(section, parents))
-                problems.append(f"unknown key {dotted!r}.{hint}")
-            else:
-                problems.append(f"{dotted}: {problem['msg']}.")
-        raise AucgapError(f"{origin}: {' '.join(problems)}") from error
-
-
-def _keys(section: type[BaseModel], parents: list[int | str]) -> list[str]:
-    for parent in parents:
-        if isinstance(parent, str) and parent in section.model_fields:
-            annotation = section.model_fields[parent].annotation
-            for inner in (annotation, *typing.get_args(annotation)):
-                if isinstance(inner, type) and issubclass(inner, BaseModel):
-                    section = inner
-    return list(section.model_fields)

@@ -1,0 +1,42 @@
+"""The settings that say where a source is and how to read it."""
+
+from pydantic import Field
+
+from aucgap.checker.section import ConfigPath, Section
+
+
+class Columns(Section):
+    """Which column plays which role. A role left unset goes by its own name."""
+
+    user_id: str | None = None
+    item_id: str | None = None
+    request_id: str | None = None
+    timestamp: str | None = None
+    position: str | None = None
+    label: str | None = None
+    baseline_score: str | None = None
+    candidate_score: str | None = None
+    score: str | None = None
+    arm: str | None = None
+    weight: str | None = None
+    propensity: str | None = None
+    shown: str | None = None
+
+    features: list[str] | None = None
+    ignore: list[str] = []
+    segments: list[str] | None = None
+    outcomes: list[str] = []
+    updated_at: dict[str, str] = {}
+
+
+class Reading(Section):
+    """How files are read. Set under [input] for all sources, or under one source."""
+
+    encoding: str | None = None
+    timezone: str | None = None
+
+
+class SourceSettings(Reading):
+    path: ConfigPath | None = None
+    sql: str | None = None
+    columns: Columns = Field(default_factory=Columns)
