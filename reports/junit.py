@@ -1,0 +1,81 @@
+"""JUnit XML, one case per rule, in the subset that both Jenkins and GitLab read."""
+
+from collections.abc import Iterable
+from xml.etree import ElementTree
+
+from aucgap.checker.result import Finding, Result
+from aucgap.reports import format as fmt
+
+SUBJECTS_LISTED = 20
+
+
+def render(result: Result) -> str:
+    suite = ElementTree.Element("testsuite", name="aucgap")
+    gate = result.settings.get("gate")
+    strict = isinstance(gate, dict) and gate.get("fail_on") == "warn"
+    for finding in result.findings:
+        seconds = result.seconds.get(finding.rule, 0)
+        _add_case(suite, finding.rule, _outcome(finding, strict), _details(finding), seconds)
+
+    # A run can be stopped by something that is no rule. That needs a red case of its own.
+    shown_red = suite.find("*/error" if result.verdict == "error" else "*/failure") is not None
+    if result.gate or (result.verdict not in ("pass", "warn") and not shown_red):
+        outcome = "error" if result.verdict == "error" else "failure"
+        _add_case(suite, "gate", outcome, [*result.gate, result.headline], 0)
+
+    totals = {
+        "tests": str(len(suite)),
+        "failures": str(len(suite.findall("*/failure"))),
+        "errors": str(len(suite.findall("*/error"))),
+    }
+    suite.attrib |= totals | {
+        "skipped": str(len(suite.findall("*/skipped"))),
+        "time": f"{sum(float(case.attrib['time']) for case in suite):.3f}",
+        "timestamp": f"{result.created:%Y-%m-%dT%H:%M:%S}",
+    }
+    root = ElementTree.Element("testsuites", {"name": "aucgap"} | totals)
+    root.append(suite)
+    ElementTree.indent(root)
+    # ASCII with character references stays right whatever encoding a shell redirects it in.
+    body = ElementTree.tostring(root, encoding="us-ascii").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
+
+
+def _outcome(finding: Finding, strict: bool) -> str | None:
+    if finding.status == "error":
+        return "error"
+    if finding.waived or finding.status in ("skipped", "inconclusive"):
+        return "skipped"
+    return "failure" if finding.status == "fail" or (strict and finding.fired) else None
+
+
+def _details(finding: Finding) -> list[str]:
+    lines = [f"{fmt.status(finding)}: {finding.summary}"]
+    if finding.symptom_of:
+        lines.append(f"A symptom of {finding.symptom_of}.")
+    if finding.remedy:
+        lines.append(f"Remedy: {finding.remedy}")
+    for subject in finding.subjects[:SUBJECTS_LISTED]:
+        state = subject.status + (", waived" if subject.waived else "")
+        lines.append(f"- {subject.name} ({state}) {subject.detail}".rstrip())
+    if (unlisted := len(finding.subjects) - SUBJECTS_LISTED) > 0:
+        lines.append(f"- and {unlisted:,} more")
+    lines += [
+        f"Waiver {'expired' if waiver.expired else 'until'} {waiver.expires}: {waiver.reason}"
+        for waiver in finding.waivers
+    ]
+    return lines + finding.notes
+
+
+def _add_case(
+    suite: ElementTree.Element, name: str, outcome: str | None, lines: Iterable[str], seconds: float
+) -> None:
+    case = ElementTree.SubElement(
+        suite, "testcase", classname="aucgap", name=fmt.printable(name), time=f"{seconds:.3f}"
+    )
+    shown = [fmt.printable(line) for line in lines]
+    # Jenkins leads with the message and GitLab shows the body, so the body repeats the message.
+    body = ElementTree.SubElement(case, outcome or "system-out")
+    body.text = "\n".join(shown)
+    if outcome:
+        body.set("message", shown[0])
