@@ -1,0 +1,5 @@
+"""Checks one day's logs, keeps the result in a history folder, and mails it."""
+
+from aucgap.nightly.run import NightOutcome, run_night
+
+__all__ = ["NightOutcome", "run_night"]

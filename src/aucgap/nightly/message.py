@@ -1,0 +1,52 @@
+"""A night's result as a MIME message."""
+
+import datetime
+import email.policy
+import hashlib
+from email.message import EmailMessage
+from email.utils import format_datetime, formataddr
+
+from aucgap.checker.mail_settings import Mail, split_mailbox
+from aucgap.checker.result import Result
+from aucgap.reports import format as fmt
+from aucgap.reports import html
+from aucgap.reports import mail as bodies
+
+# Seven bits pass through every relay unchanged.
+_POLICY = email.policy.SMTP.clone(cte_type="7bit")
+
+
+def compose(date: datetime.date, result: Result, mail: Mail | None) -> bytes:
+    """Without settings, a preview that has no addresses."""
+    if not (mail and mail.examples):
+        findings = [finding.model_copy(update={"examples": []}) for finding in result.findings]
+        result = result.model_copy(update={"findings": findings})
+    message = EmailMessage(_POLICY)
+    prefix = mail.subject_prefix if mail else Mail.model_fields["subject_prefix"].default
+    message["Subject"] = _inert(f"{prefix} {bodies.subject(result)}".strip())
+    message["Date"] = format_datetime(datetime.datetime.now(datetime.UTC))
+    message["Auto-Submitted"] = "auto-generated"  # RFC 3834: no out-of-office replies
+    if mail:
+        message["From"] = _header(mail.sender)
+        message["To"] = ", ".join(map(_header, mail.to))
+        message["Message-ID"] = _identity(date, result, mail)
+    message.set_content(bodies.text(result))
+    message.add_alternative(bodies.html(result), subtype="html")
+    message.add_attachment(html.render(result), subtype="html", filename=f"report-{date}.html")
+    return message.as_bytes()
+
+
+def _inert(text: str) -> str:
+    """`email` decodes =?...?= in a header's value, which could bring a line break back in."""
+    return fmt.printable(text).replace("=?", "= ?")
+
+
+def _header(mailbox: str) -> str:
+    name, address = split_mailbox(mailbox)
+    return formataddr((_inert(name), address))
+
+
+def _identity(date: datetime.date, result: Result, mail: Mail) -> str:
+    """The same on every attempt, so that a mailbox can drop a copy that reaches it twice."""
+    digest = hashlib.sha256(f"{result.created.isoformat()} {result.settings}".encode()).hexdigest()
+    return f"<{date}.{digest[:16]}@{split_mailbox(mail.sender)[1].partition('@')[2]}>"
