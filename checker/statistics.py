@@ -15,7 +15,7 @@ class Measured:
 
     value: float
     error: float
-    degrees: int | None = None
+    degrees: float | None = None
     """Degrees of freedom, for Student's t. None means normal."""
 
     def margin(self, alpha: float = 0.05) -> float:
@@ -25,20 +25,24 @@ class Measured:
 
         return float(stdtrit(self.degrees, 1 - alpha / 2)) * self.error
 
+    def bounds(self, alpha: float = 0.05) -> tuple[float, float]:
+        margin = self.margin(alpha)
+        return self.value - margin, self.value + margin
+
     @property
     def low(self) -> float:
-        return self.value - self.margin()
+        return self.bounds()[0]
 
     @property
     def high(self) -> float:
-        return self.value + self.margin()
+        return self.bounds()[1]
 
     def above(self, bound: float, alpha: float = 0.05) -> bool:
         """Whether the whole two-sided interval lies above the bound."""
-        return self.value - self.margin(alpha) > bound
+        return self.bounds(alpha)[0] > bound
 
     def below(self, bound: float, alpha: float = 0.05) -> bool:
-        return self.value + self.margin(alpha) < bound
+        return self.bounds(alpha)[1] < bound
 
     @property
     def p_value(self) -> float:
