@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -47,8 +47,6 @@ class Context:
         self.config = config
         self.sources = sources
         self.kernel = Kernel(engine)
-        self.rule_settings: Mapping[str, Any] = {}
-        """Each rule's validated settings, by name."""
         self._shared: dict[Callable[..., Any], Any] = {}
 
     def shared(self, build: Callable[[Context], T]) -> T:

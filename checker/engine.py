@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -108,5 +110,12 @@ class Engine:
                 f"Out of memory: {str(error).splitlines()[0]}. Raise --memory-limit, "
                 "or lower threads under [engine]."
             ) from error
-        except duckdb.Error as error:
+        except (duckdb.Error, RuntimeError) as error:
+            if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
+                raise KeyboardInterrupt from error
+            if os.strerror(errno.ENOSPC) in str(error):
+                raise ResourceError(
+                    f"The disk that holds {Path(self._spill.name).parent} is full. Free some "
+                    "room, raise --memory-limit, or set spill_folder under [engine]."
+                ) from error
             raise QueryError(str(error), sql) from error

@@ -46,10 +46,17 @@ class Rule(ABC, Generic[S, M]):
     needs: Sequence[Need] = ()
     explains: Sequence[str] = ()
     """Rules whose findings can be symptoms of this one's. They run later, and decide."""
+    last_resort: bool = False
+    """Runs after all others, any of which can explain it."""
     Settings: type[RuleSettings] = RuleSettings
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+
+    @classmethod
+    def unmet(cls, sources: Sources) -> str | None:
+        """What the rule needs and these sources lack."""
+        return ", and ".join(need.what for need in cls.needs if not need.met(sources)) or None
 
     @classmethod
     def explanation(cls) -> str:

@@ -6,7 +6,7 @@
 | timestamp | bigint | microseconds since 1970, UTC |
 | position | integer | as logged; the top may be 0 or 1 |
 | label | integer | 0 or 1; 0 where an unshown offline row has none |
-| baseline_score, candidate_score | double | an arm's `score` goes under its model, the other is NULL |
+| baseline_score, candidate_score | double | in an A/B log, NULL in the other model's arm |
 | arm | text | 'baseline' or 'candidate' |
 | weight | double | 1 where the source has none |
 | propensity | double | |

@@ -1,0 +1,89 @@
+"""Pairs each online row with the same impression offline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aucgap.checker.context import Context, Sources
+from aucgap.checker.source import Source
+
+DAY = 86_400_000_000
+
+
+@dataclass(frozen=True)
+class Matched:
+    """`table` has the offline row's fixed columns, `served_baseline`, `served_candidate` and
+    `online_label`. It holds only keys that occur once on each side: any other pairing is a guess.
+    """
+
+    table: str
+    found: int
+    """Online rows found offline, repeated keys included."""
+    rows: int
+    positives: int
+    condition: str
+    """Joins `offline` to `online`."""
+    key: Sequence[str]
+
+    def join(self, sources: Sources, columns: Sequence[str], where: str = "TRUE") -> str:
+        """SQL for any columns of the pairs, from the aliases `offline` and `online`."""
+        listed = ",\n       ".join(columns)
+        paired = " AND ".join(f"paired.{part} = offline.{part}" for part in self.key)
+        return f"""SELECT {listed}
+FROM (SELECT * FROM {sources["offline"].table} WHERE {where}) AS offline
+JOIN {sources["online"].table} AS online ON {self.condition}
+SEMI JOIN {self.table} AS paired ON {paired}"""
+
+
+def key_of(one: Source, other: Source) -> list[str]:
+    """The columns that tell one impression in both sources; none if they cannot be matched."""
+    both = one.roles & other.roles
+    if both >= {"request_id", "item_id"}:
+        # `_request` includes the user, so it compares only if both sides have one or neither has.
+        return ["_request" if one.has("user_id") == other.has("user_id") else "request_id", "_item"]
+    return ["_user", "_item", "timestamp"] if both >= {"user_id", "item_id", "timestamp"} else []
+
+
+def same_impression(one: Source, other: Source) -> str:
+    """A join condition, over aliases that are the sources' roles."""
+    key = key_of(one, other)
+    parts = [f"{one.role}.{part} = {other.role}.{part}" for part in key]
+    if "timestamp" not in key and one.has("timestamp") and other.has("timestamp"):
+        # Request counters start again each day or each export. A clock is never a day off.
+        parts.append(f"coalesce(abs({one.role}.timestamp - {other.role}.timestamp), 0) < {DAY}")
+    return " AND ".join(parts)
+
+
+def matched(context: Context) -> Matched | None:
+    offline, online = context.sources.offline, context.sources.online
+    if not offline or not online or not (key := key_of(offline, online)):
+        return None
+    condition = same_impression(offline, online)
+    keys = ", ".join(f"offline.{part}" for part in key)
+    context.engine.materialize(
+        "_pairs",
+        f"""SELECT offline._unit, offline._user, offline._request, offline._item,
+       {"offline.request_id," if "request_id" in key else ""}
+       offline.timestamp, coalesce(offline.position, online.position) AS position, offline.label,
+       offline.weight, offline.shown, offline.baseline_score, offline.candidate_score,
+       online.baseline_score AS served_baseline, online.candidate_score AS served_candidate,
+       online.label AS online_label
+FROM {offline.table} AS offline JOIN {online.table} AS online ON {condition}""",
+    )
+    listed = ", ".join(key)
+    context.engine.materialize(
+        "_repeated", f"SELECT {keys} FROM _pairs AS offline GROUP BY {keys} HAVING count(*) > 1"
+    )
+    context.engine.view("_matched", f"SELECT * FROM _pairs ANTI JOIN _repeated USING ({listed})")
+    counts = context.engine.row("""
+        SELECT count(*) AS pairs, coalesce(sum(label), 0) AS positives,
+               (SELECT count(*) FROM _repeated) AS repeated
+        FROM _matched""")
+    found = counts["pairs"]
+    if counts["repeated"]:
+        found += context.engine.row(f"""
+            SELECT count(*) AS found
+            FROM (SELECT * FROM {online.table} SEMI JOIN _repeated USING ({listed})) AS online
+            SEMI JOIN {offline.table} AS offline ON {condition}""")["found"]
+    return Matched("_matched", found, counts["pairs"], counts["positives"], condition, key)

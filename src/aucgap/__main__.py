@@ -1,0 +1,3 @@
+from aucgap.cli import main
+
+main()

@@ -1,0 +1,189 @@
+"""The Python interface. Nothing here prints or exits."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from aucgap.checker import gate
+from aucgap.checker.config import Config, Gate, load_config
+from aucgap.checker.engine import Engine
+from aucgap.checker.errors import AucgapError
+from aucgap.checker.files import write_atomically
+from aucgap.checker.result import SCHEMA_VERSION, Finding, Result
+from aucgap.checker.section import validated
+from aucgap.checker.source_settings import Reading
+
+if TYPE_CHECKING:
+    from aucgap.checker.metrics.table import Metrics
+    from aucgap.checker.rule import Rule
+
+__all__ = ["AucgapError", "CheckFailed", "CheckResult", "check", "load_result", "metrics"]
+
+Data = object
+"""A file, glob or folder; or an Arrow table, or a pandas or Polars frame."""
+PathLike = str | os.PathLike[str]
+Settings = PathLike | Mapping[str, Any] | Config | None
+
+
+class CheckFailed(AssertionError):
+    """The gate is closed. `result` says why."""
+
+    def __init__(self, result: CheckResult) -> None:
+        super().__init__(f"aucgap: {result.verdict}. {result.headline}")
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,)
+
+
+class CheckResult(Result):
+    """The fields of result.json, and what can be done with them."""
+
+    def finding(self, rule: str) -> Finding:
+        return {finding.rule: finding for finding in self.findings}[rule]
+
+    def exit_code(self, fail_on: str | None = None) -> int:
+        """What `aucgap check` would exit with. `fail_on` defaults to the config's."""
+        recorded = self.settings.get("gate")
+        chosen = fail_on or (recorded.get("fail_on") if isinstance(recorded, dict) else None)
+        checked = validated(Gate, {"fail_on": chosen or "fail"}, origin="exit_code")
+        return gate.exit_code(self.verdict, checked.fail_on)
+
+    def raise_for_verdict(self, fail_on: str | None = None) -> None:
+        """Raise CheckFailed wherever the command would exit with anything but 0."""
+        if self.exit_code(fail_on):
+            raise CheckFailed(self)
+
+    def render(self, format: Literal["html", "markdown", "junit"] = "html") -> str:
+        from aucgap.reports import html, junit, markdown
+
+        formats = {"html": html.render, "markdown": markdown.render, "junit": junit.render}
+        if format not in formats:
+            raise AucgapError(f"There is no format {format!r}. Choose html, markdown or junit.")
+        return formats[format](self)
+
+    def save(self, folder: PathLike) -> None:
+        """Write result.json and report.html into the folder."""
+        report = self.render()
+        write_atomically(Path(folder) / "result.json", self.model_dump_json(indent=1) + "\n")
+        write_atomically(Path(folder) / "report.html", report)
+
+    def __str__(self) -> str:
+        from aucgap.reports import terminal
+
+        return terminal.render(self)
+
+    def __repr__(self) -> str:
+        return f"<CheckResult {self.verdict}: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the report's styles and the notebook's apart.
+        return (
+            f'<iframe sandbox title="aucgap report" srcdoc="{html.escape(self.render())}" '
+            'style="width:100%;height:860px;border:0"></iframe>'
+        )
+
+
+def check(
+    offline: Data = None,
+    online: Data = None,
+    train: Data = None,
+    random: Data = None,
+    *,
+    config: Settings = None,
+    memory_limit: str | None = None,
+) -> CheckResult:
+    """Run the rules over the sources. `config` is a TOML file's path, or the same keys as a dict.
+
+    Raises AucgapError on bad input or settings. A fault in the model is no exception: see `verdict`.
+    """
+    data = {"offline": offline, "online": online, "train": train, "random": random}
+    return run_check(data, config, memory_limit)
+
+
+def metrics(
+    data: Data,
+    *,
+    label: str = "label",
+    score: str | Sequence[str] = "score",
+    group: str | None = None,
+    weight: str | None = None,
+    gauc_weight: Literal["impressions", "equal", "clicks"] = "impressions",
+    thresholds: Sequence[float] = (),
+    features: Sequence[str] = (),
+    interval: bool = False,
+    encoding: str | None = None,
+    memory_limit: str | None = None,
+) -> Metrics:
+    """Exact AUC and GAUC of each score. With two, the gain of the second over the first."""
+    from aucgap.checker.metrics.table import table_metrics
+
+    settings = validated(Config, {"metrics": {"gauc_weight": gauc_weight}}, origin="metrics")
+    with Engine(memory_limit) as engine:
+        return table_metrics(
+            engine,
+            data,
+            label=label,
+            scores=[score] if isinstance(score, str) else score,
+            group=group,
+            weight=weight,
+            gauc_weight=settings.metrics.gauc_weight,
+            thresholds=thresholds,
+            features=features,
+            interval=interval,
+            reading=Reading(encoding=encoding),
+        )
+
+
+def load_result(path: PathLike) -> CheckResult:
+    """Open a result.json that this or an earlier release wrote."""
+    try:
+        stored = json.loads(Path(path).read_bytes())
+        if stored["schema_version"] > SCHEMA_VERSION:
+            raise AucgapError(f"{path} was written by a newer aucgap. Upgrade to open it.")
+        return CheckResult.model_validate(stored)
+    except OSError as error:
+        raise AucgapError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise AucgapError(f"{path} is not a whole result.json. Run the check again.") from error
+
+
+def run_check(
+    data: Mapping[str, Data],
+    config: Settings,
+    memory_limit: str | None,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> CheckResult:
+    from aucgap.checker import runner
+
+    settings, origin = read_settings(config)
+    rules = runner.configured(known_rules(settings), settings, origin)
+    limits = settings.engine
+    spill = Path(limits.spill_folder) if limits.spill_folder else None
+    given = {role: source for role, source in data.items() if source is not None}
+    with Engine(memory_limit or limits.memory_limit, limits.threads, spill) as engine:
+        return CheckResult(**dict(runner.run(engine, settings, given, rules, progress)))
+
+
+def read_settings(config: Settings) -> tuple[Config, str]:
+    """The settings, and what to call them in a message."""
+    if isinstance(config, str | os.PathLike):
+        return load_config(Path(config)), str(config)
+    if isinstance(config, Config):
+        return config, "config"
+    return validated(Config, config or {}, origin="config"), "config"
+
+
+def known_rules(settings: Config) -> list[type[Rule[Any, Any]]]:
+    from aucgap.checker import user_rules
+    from aucgap.rules import built_in
+
+    rules = built_in()
+    if settings.rules_folder:
+        rules += user_rules.load(Path(settings.rules_folder), [rule.name for rule in rules])
+    return rules
