@@ -1,4 +1,4 @@
-"""The settings of the nightly mail. Results record them, so none may hold a secret."""
+"""The settings of the nightly mail. Configs get committed, so none may hold a secret."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -36,7 +36,7 @@ class Mail(Section):
     sender: Mailbox
     to: list[Mailbox] = Field(min_length=1)
     username: str | None = None
-    # Capitals only, so that a password put here by mistake is refused instead of recorded.
+    # Capitals only, so that a password put here by mistake is refused instead of quoted.
     password_env: str = Field(default="AUCGAP_SMTP_PASSWORD", pattern=r"^[A-Z_][A-Z0-9_]*$")
     ca_file: ConfigPath | None = None
     timeout_seconds: float = Field(default=60, gt=0, le=3600)

@@ -136,7 +136,7 @@ class History:
         if delivery:
             self.record(date, delivery)
         write_atomically(folder / "report.html", report)
-        write_atomically(folder / "result.json", result.model_dump_json(indent=2))
+        write_atomically(folder / "result.json", result.model_dump_json(indent=1) + "\n")
 
     def record(self, date: datetime.date, delivery: Delivery) -> None:
         write_atomically(self.folder(date) / "delivery.json", delivery.model_dump_json() + "\n")

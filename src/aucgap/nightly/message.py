@@ -48,5 +48,5 @@ def _header(mailbox: str) -> str:
 
 def _identity(date: datetime.date, result: Result, mail: Mail) -> str:
     """The same on every attempt, so that a mailbox can drop a copy that reaches it twice."""
-    digest = hashlib.sha256(f"{result.created.isoformat()} {result.settings}".encode()).hexdigest()
+    digest = hashlib.sha256(result.model_dump_json().encode()).hexdigest()
     return f"<{date}.{digest[:16]}@{split_mailbox(mail.sender)[1].partition('@')[2]}>"

@@ -9,6 +9,7 @@ from pathlib import Path
 from aucgap import api
 from aucgap.api import CheckResult
 from aucgap.checker.config import Config, load_config
+from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.files import write_atomically
 from aucgap.checker.mail_settings import Mail
@@ -56,9 +57,9 @@ def run_night(
         result = run.without_history(error)
     level = fail_on or (settings.config.gate.fail_on if settings.config else "fail")
     errors = "\n".join(dict.fromkeys(run.errors)) or None
-    return NightOutcome(
-        2 if errors else result.exit_code(level), result, "\n".join(run.done), errors
-    )
+    summary = f"ERROR  {run.date}" if result.verdict == "error" else f"{str(result).rstrip()}\n"
+    code = 2 if errors else result.exit_code(level)
+    return NightOutcome(code, result, "\n".join([summary, *run.done]), errors)
 
 
 @dataclass(frozen=True)
@@ -134,20 +135,18 @@ class _Run:
             result = api.check(config=config, memory_limit=self.memory_limit)
         except Exception as error:
             return self._failure(error)
-        if result.verdict == "error":
-            self.errors.append(result.headline)
+        crashed = (finding for finding in result.findings if finding.status == "error")
+        self.errors += [f"rule {finding.rule}: {finding.summary}" for finding in crashed]
         return result
 
     def _failure(self, error: Exception) -> CheckResult:
         self.errors.append(_cause(error))
-        config = self.settings.config
         return CheckResult(
             version=version("aucgap"),
-            engine="duckdb",
+            engine=Engine.name,
             created=datetime.datetime.now(datetime.UTC),
             verdict="error",
             headline=_cause(error),
-            settings=config.model_dump(mode="json") if config else {},
         )
 
     def _keep(self, result: CheckResult, finished: CheckResult | None) -> None:
