@@ -34,6 +34,13 @@ def symptoms(result: Result, rule: str) -> list[Finding]:
     return [each for each in result.findings if each.rule in roots - {rule}]
 
 
+def faults(result: Result) -> list[Finding]:
+    """The findings that fired or crashed, worst first, each cause followed by its symptoms."""
+    ordered = [each for cause in causes(result) for each in (cause.finding, *cause.symptoms)]
+    ordered += [each for each in result.findings if each.fired or each.status == "error"]
+    return list({finding.rule: finding for finding in ordered}.values())
+
+
 def next_step(result: Result) -> Finding | None:
     """The first cause that has a remedy and still counts."""
     found = (cause.finding for cause in causes(result))

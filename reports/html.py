@@ -12,4 +12,4 @@ def render(result: Result) -> str:
 
 def render_index(nights: Sequence[tuple[Night, str]]) -> str:
     """The nights with their headlines, newest first, each linking to its dated folder."""
-    return render_template("index.html", nights=sorted(nights, key=lambda n: n[0].date)[::-1])
+    return render_template("index.html", nights=sorted(nights, key=lambda night: night[0].date))

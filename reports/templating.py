@@ -5,6 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
+from aucgap.reports import charts, digest, figures, postmortem, trend, waterfall
 from aucgap.reports import format as fmt
 
 
@@ -16,18 +17,34 @@ def prose(text: str) -> Markup:
     )
 
 
+def _shown(value: object) -> object:
+    """Control characters are invalid in HTML, and direction overrides would garble the page."""
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return value
+    return "\n".join(map(fmt.printable, value.split("\n")))
+
+
 @cache
 def environment() -> Environment:
-    """Templates named *.html are escaped. All see format.py as `fmt`, and the `prose` filter."""
+    """Templates named *.html are escaped. All see the layout modules and the `prose` filter."""
     jinja = Environment(
         loader=PackageLoader("aucgap.reports"),
         autoescape=select_autoescape(["html"]),
         undefined=StrictUndefined,
+        finalize=_shown,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    jinja.globals["fmt"] = fmt
+    jinja.globals.update(
+        fmt=fmt,
+        charts=charts,
+        digest=digest,
+        figures=figures,
+        postmortem=postmortem,
+        trend=trend,
+        waterfall=waterfall,
+    )
     jinja.filters["prose"] = prose
     return jinja
 

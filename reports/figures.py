@@ -1,0 +1,148 @@
+"""Turns the free-form parts of a result (evidence, subjects, example rows, settings) into text."""
+
+import json
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from aucgap.checker.result import Estimate
+from aucgap.reports import format as fmt
+
+ACRONYMS = {"auc", "gauc", "ber", "psi", "ctr", "sql", "ks", "ips"}
+LONGEST_VALUE = 200
+SQL_CHARACTERS = 12_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    detail: str = ""
+    """An estimate's interval."""
+    numeric: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[Cell]
+    rows: list[list[Cell]]
+
+
+def label(key: str) -> str:
+    if key == "p_value":
+        return "p-value"
+    words = " ".join(word.upper() if word in ACRONYMS else word for word in key.split("_"))
+    return words[:1].upper() + words[1:]
+
+
+def figure(key: str, value: JsonValue) -> Cell:
+    """The key's last word says how a number is shown."""
+    if value is None:
+        return Cell(fmt.ABSENT)
+    if isinstance(value, bool):
+        return Cell("yes" if value else "no")
+    if isinstance(value, str):
+        return Cell(value)
+    if isinstance(value, list):
+        return Cell(", ".join(figure(key, each).text for each in value) or "none")
+    style = _style(key)
+    if measured := _estimate(value):
+        details = fmt.interval(measured, style), fmt.p_value(measured.p_value)
+        return Cell(style(measured.value), ", ".join(filter(None, details)), numeric=True)
+    if isinstance(value, dict):
+        return Cell("; ".join(f"{name}: {figure(name, each).text}" for name, each in value.items()))
+    if key.endswith("p_value"):
+        return Cell(fmt.p_value(value).removeprefix("p ").removeprefix("= "), numeric=True)
+    return Cell(style(value), numeric=True)
+
+
+def verbatim(_key: str, value: JsonValue) -> Cell:
+    """A user's own value. An id gets no commas, and an empty text differs from a null."""
+    if isinstance(value, float) and not value.is_integer():
+        return Cell(f"{value:.7g}", numeric=True)
+    text = value if value and isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    clipped = text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"
+    return Cell(clipped, numeric=isinstance(value, int | float))
+
+
+def table(
+    records: Sequence[Mapping[str, JsonValue]],
+    title: Callable[[str], str] = label,
+    cell: Callable[[str, JsonValue], Cell] = figure,
+) -> Table:
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    rows = [[cell(key, each[key]) if key in each else Cell("") for key in keys] for each in records]
+    header = [
+        Cell(title(key), numeric=any(row[column].numeric for row in rows))
+        for column, key in enumerate(keys)
+    ]
+    return Table(header, rows)
+
+
+def examples(records: Sequence[Mapping[str, JsonValue]]) -> Table:
+    return table(records, title=str, cell=verbatim)
+
+
+def single_figures(evidence: Mapping[str, JsonValue]) -> list[tuple[str, Cell]]:
+    """An empty list is a table without rows, and is left out."""
+    return [
+        (label(key), figure(key, value))
+        for key, value in evidence.items()
+        if value != [] and not _records(value)
+    ]
+
+
+def tables(evidence: Mapping[str, JsonValue]) -> list[tuple[str, Table]]:
+    return [(label(key), table(rows)) for key, each in evidence.items() if (rows := _records(each))]
+
+
+def queries(sql: Sequence[str]) -> Iterator[str]:
+    """A query over hundreds of features repeats itself, and would outweigh the whole report."""
+    room = SQL_CHARACTERS
+    for query in sql:
+        text = textwrap.dedent(query).strip().expandtabs(4)
+        yield text[:room]
+        room -= len(text)
+        if room < 0:
+            yield "-- The rest is in result.json."
+            return
+
+
+def settings(section: Mapping[str, JsonValue], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Those that are set, by their dotted names."""
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from settings(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            yield prefix + key, json.dumps(value, ensure_ascii=False)
+
+
+def _style(key: str) -> fmt.Style:
+    last = key.rpartition("_")[2]
+    styles = {
+        "share": fmt.share,
+        "lift": fmt.lift,
+        "gain": fmt.gain,
+        "auc": fmt.metric,
+        "gauc": fmt.metric,
+    }
+    return styles.get(last, fmt.number)
+
+
+def _estimate(value: JsonValue) -> Estimate | None:
+    if (
+        isinstance(value, dict)
+        and value.keys() <= Estimate.model_fields.keys()
+        and value.get("value") is not None
+        and all(isinstance(part, int | float | None) for part in value.values())
+    ):
+        return Estimate.model_construct(None, **value)
+    return None
+
+
+def _records(value: JsonValue) -> list[dict[str, JsonValue]]:
+    if not isinstance(value, list):
+        return []
+    records = [each for each in value if isinstance(each, dict) and not _estimate(each)]
+    return records if len(records) == len(value) else []
