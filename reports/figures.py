@@ -48,7 +48,8 @@ def figure(key: str, value: JsonValue) -> Cell:
         return Cell(", ".join(figure(key, each).text for each in value) or "none")
     style = _style(key)
     if measured := _estimate(value):
-        details = fmt.interval(measured, style), fmt.p_value(measured.p_value)
+        tested = fmt.p_value(measured.p_value).replace(" ", "\N{NO-BREAK SPACE}")
+        details = fmt.interval(measured, style), tested
         return Cell(style(measured.value), ", ".join(filter(None, details)), numeric=True)
     if isinstance(value, dict):
         return Cell("; ".join(f"{name}: {figure(name, each).text}" for name, each in value.items()))
@@ -137,7 +138,7 @@ def _estimate(value: JsonValue) -> Estimate | None:
         and value.get("value") is not None
         and all(isinstance(part, int | float | None) for part in value.values())
     ):
-        return Estimate.model_construct(None, **value)
+        return Estimate.model_validate(value)
     return None
 
 

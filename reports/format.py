@@ -58,9 +58,11 @@ def gain(value: float | None) -> str:
 
 
 def share(value: float | None) -> str:
-    """A percentage. A small one keeps two digits, so that it never reads as none."""
+    """A percentage. Rounding never turns a few into none, or nearly all into all."""
     if value is None:
         return ABSENT
+    if 0.9999 < value < 1:
+        return ">99.99%"
     if 0 < abs(value) < 0.001:
         return f"{100 * value:.2g}%"
     return f"{value:,.2%}" if 0 < abs(value) < 0.1 or 0.999 < value < 1 else f"{value:,.1%}"

@@ -8,7 +8,7 @@ from aucgap.checker.result import Chart, Mark, Night, Series
 def charts(history: Sequence[Night]) -> list[Chart]:
     """One for each metric that was ever measured: on a shared axis, each would look flat."""
     calibrated = [Mark(axis="y", value=1, label="Calibrated")]
-    metrics = (
+    metrics: tuple[tuple[str, str, list[float | None], list[Mark]], ...] = (
         ("AUC", "AUC", [night.auc for night in history], []),
         ("GAUC", "GAUC by user", [night.gauc for night in history], []),
         ("Calibration", "Predicted over observed", [n.calibration for n in history], calibrated),

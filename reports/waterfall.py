@@ -20,6 +20,10 @@ class Bar:
         moved = 0 if self.before is None else round(self.step.gain.value - self.before, 4)
         return fmt.gain(moved) if moved else ""
 
+    @property
+    def lost(self) -> bool:
+        return self.change.startswith("-")
+
 
 @dataclass(frozen=True)
 class Waterfall:
