@@ -1,12 +1,14 @@
 """The settings that say where a source is and how to read it."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from aucgap.checker.section import ConfigPath, Section
 
 
 class Columns(Section):
-    """Which column plays which role. A role left unset goes by its own name."""
+    """Which column plays which role. A role left unset goes by its own name; "" turns it off."""
 
     user_id: str | None = None
     item_id: str | None = None
@@ -34,9 +36,18 @@ class Reading(Section):
 
     encoding: str | None = None
     timezone: str | None = None
+    time_format: str | None = None
+    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    header: list[str] | None = Field(default=None, min_length=1)
+    """The column names of delimited files that have no header line."""
+    unpack: list[str] | None = None
+    """Text columns of key:value pairs."""
 
 
 class SourceSettings(Reading):
     path: ConfigPath | None = None
     sql: str | None = None
+    tables: dict[str, ConfigPath] = {}
+    """Further files, by the name under which `sql` sees them."""
     columns: Columns = Field(default_factory=Columns)

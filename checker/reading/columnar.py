@@ -1,0 +1,107 @@
+"""Parquet, Arrow and ORC files, and frames in memory."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from aucgap.checker import sql as quote
+from aucgap.checker.engine import Engine
+from aucgap.checker.errors import AucgapError
+from aucgap.checker.reading import limits
+from aucgap.checker.reading.listing import FILE_COLUMN, file_list, file_options
+from aucgap.checker.reading.table import Field, Table, describe, named
+
+
+def parquet_parts(
+    engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]
+) -> list[Table]:
+    """One part per schema: read together, files would all take the first one's types."""
+    schemas = engine.rows(f"""
+        WITH schemas AS (
+            SELECT file_name, list(
+                (name, coalesce(num_children, 0), logical_type, type, converted_type,
+                 repetition_type, scale, precision) ORDER BY column_id) AS nodes
+            FROM parquet_schema({file_list(files)}) GROUP BY file_name
+        )
+        SELECT nodes, list(file_name ORDER BY file_name) AS files
+        FROM schemas GROUP BY nodes ORDER BY files""")
+    parts = []
+    for schema in schemas:
+        columns = _top_level(origin, schema["nodes"])
+        scan = (
+            f"read_parquet({file_list(schema['files'])}, can_have_nan = true, {file_options(keys)})"
+        )
+        # The engine renames columns that clash, so the names come from the file's own schema.
+        fields = [
+            replace(field, name=name, type="NULL" if empty else field.type)
+            for field, (name, empty) in zip(describe(engine, f"FROM {scan}"), columns, strict=False)
+        ]
+        parts.append(Table(origin, scan, named(origin, fields)))
+    return parts
+
+
+def _top_level(origin: str, nodes: Sequence[Sequence[Any]]) -> list[tuple[str, bool]]:
+    """Each column's name, and whether it has the null type, from the schema tree in preorder."""
+    columns = []
+    unvisited: list[int] = []
+    for name, children, logical_type, *_ in nodes[1:]:
+        if unvisited:
+            unvisited[-1] -= 1
+        else:
+            columns.append((name, logical_type == "NullType()"))
+        unvisited.append(children)
+        # Parquet spends two levels on each list or map.
+        limits.check_nesting(origin, len(unvisited) // 2)
+        while unvisited and not unvisited[-1]:
+            unvisited.pop()
+    limits.check_columns(origin, len(columns))
+    return columns
+
+
+def arrow_part(engine: Engine, origin: str, file: Path, file_format: str) -> Table:
+    import pyarrow as pa
+    import pyarrow.dataset
+
+    try:
+        if file_format == "arrow stream":
+            data = pa.ipc.open_stream(pa.memory_map(str(file))).read_all()
+        else:
+            data = pyarrow.dataset.dataset(str(file), format=file_format)
+    except (pa.ArrowException, OSError) as error:
+        raise AucgapError(f"{file} is truncated or damaged; write it again. ({error})") from error
+    part = _registered(engine, origin, data)
+    path = quote.literal(str(file))
+    return replace(part, sql=f"(SELECT *, {path} AS {FILE_COLUMN} FROM {part.sql})")
+
+
+def frame_part(engine: Engine, origin: str, frame: object) -> Table:
+    import pyarrow as pa
+
+    try:
+        data = pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        cause = "; ".join(map(str, error.args))
+        raise AucgapError(
+            f"{origin} cannot be read as a table: {cause}. Give a path, an Arrow table, or a "
+            "pandas or Polars DataFrame with one type in each column."
+        ) from error
+    if not data.num_columns:
+        raise AucgapError(f"{origin} has no columns.")
+    # The engine has no half-precision type.
+    widened = [f.with_type(pa.float32()) if f.type == pa.float16() else f for f in data.schema]
+    if widened != list(data.schema):
+        data = data.cast(pa.schema(widened))
+    return _registered(engine, origin, data)
+
+
+def _registered(engine: Engine, origin: str, data: Any) -> Table:
+    names = data.schema.names
+    named(origin, [Field(name, "", "") for name in names])
+    view = f"_frame_{uuid.uuid4().hex}"
+    engine.register(view, data)
+    stored = zip(describe(engine, f"FROM {view}"), names, strict=True)
+    return Table(origin, view, named(origin, [replace(f, name=name) for f, name in stored]))

@@ -1,0 +1,49 @@
+"""JSON Lines."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+
+from aucgap.checker import sql as quote
+from aucgap.checker.engine import Engine
+from aucgap.checker.errors import AucgapError
+from aucgap.checker.reading import limits
+from aucgap.checker.reading.listing import file_list, file_options
+from aucgap.checker.reading.table import Table, describe, named
+
+
+def check_head(origin: str, head: Sequence[str]) -> None:
+    if not "".join(head).lstrip().startswith("{"):
+        raise AucgapError(
+            f"{origin} is not JSON Lines. Write one JSON object on each line, with no array "
+            "around them."
+        )
+    for line in head:
+        marks = re.findall(r"[][{}]", re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", line))
+        depths = accumulate(1 if mark in "[{" else -1 for mark in marks)
+        limits.check_nesting(origin, max(depths, default=0) - 1)
+
+
+def part(engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]) -> Table:
+    common = (
+        f"{file_list(files)}, format = 'newline_delimited', records = true, "
+        f"compression = 'uncompressed', maximum_object_size = {limits.LINE_BYTES}"
+    )
+    # Every line of every file takes part, so that a key or a fraction far down is not lost.
+    # Formats that match nothing keep times as text: guessing them swaps days and drops offsets.
+    detected = describe(
+        engine,
+        f"""FROM read_json({common}, {file_options(())}, sample_size = -1,
+            maximum_sample_files = -1, maximum_depth = {limits.NESTING + 3},
+            field_appearance_threshold = 0, map_inference_threshold = -1,
+            dateformat = 'none %Y', timestampformat = 'none %Y')""",
+    )
+    fields = [
+        replace(field, type="VARCHAR") if field.family in ("text", "time", "clock") else field
+        for field in detected
+    ]
+    columns = ", ".join(f"{quote.literal(f.name)}: {quote.literal(f.type)}" for f in fields)
+    scan = f"read_json({common}, {file_options(keys)}, columns = {{{columns}}})"
+    return Table(origin, scan, named(origin, fields))

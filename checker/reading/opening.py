@@ -1,0 +1,79 @@
+"""From a path or a frame to one table."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from aucgap.checker.engine import Engine
+from aucgap.checker.errors import AucgapError
+from aucgap.checker.reading import columnar, text_files
+from aucgap.checker.reading.failures import blaming
+from aucgap.checker.reading.listing import list_files, with_partitions
+from aucgap.checker.reading.table import Table, unite
+from aucgap.checker.source_settings import Reading
+
+# Parts from Hive have no suffix, so a binary format is known by its signature.
+_SIGNATURES = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow stream",
+    b"PK\x03\x04": "a zip archive or a spreadsheet",
+    b"Obj\x01": "Avro",
+}
+_SUFFIXES = {".parquet": "parquet", ".orc": "orc", ".arrow": "arrow", ".feather": "arrow"}
+
+
+def open_input(engine: Engine, data: object, reading: Reading) -> Table:
+    if not isinstance(data, str | os.PathLike):
+        kind = type(data)
+        origin = f"{kind.__module__.partition('.')[0]} {kind.__name__}"
+        with blaming(origin):
+            return unite(engine, origin, [columnar.frame_part(engine, origin, data)])
+    origin = str(os.fspath(data))
+    try:
+        with blaming(origin):
+            listing = list_files(origin)
+            parts = _parts(engine, origin, listing.files, listing.partition_keys, reading)
+            if not parts:
+                raise no_rows(origin)
+            parts = [with_partitions(part, listing.partition_keys) for part in parts]
+            return unite(engine, origin, parts)
+    except OSError as error:
+        cause = error.strerror or error
+        raise AucgapError(f"Cannot read {error.filename or origin}: {cause}.") from error
+
+
+def no_rows(origin: str) -> AucgapError:
+    return AucgapError(f"{origin} has no rows. Check the job that writes it.")
+
+
+def _parts(
+    engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str], reading: Reading
+) -> list[Table]:
+    by_format: dict[str, list[Path]] = {}
+    for file in files:
+        by_format.setdefault(_format(file), []).append(file)
+    parts = []
+    for file_format, group in by_format.items():
+        if file_format == "parquet":
+            parts += columnar.parquet_parts(engine, origin, group, keys)
+        elif file_format == "text":
+            parts += text_files.parts(engine, origin, group, keys, reading)
+        elif file_format in ("orc", "arrow", "arrow stream"):
+            parts += [columnar.arrow_part(engine, origin, file, file_format) for file in group]
+        else:
+            raise AucgapError(
+                f"{group[0]} is {file_format}. Save it as Parquet, CSV, JSON Lines, Arrow or ORC."
+            )
+    return parts
+
+
+def _format(file: Path) -> str:
+    with file.open("rb") as stream:
+        start = stream.read(8)
+    for signature, file_format in _SIGNATURES.items():
+        if start.startswith(signature):
+            return file_format
+    if start.startswith(b"ORC") and not start.decode("latin-1").isprintable():
+        return "orc"
+    return _SUFFIXES.get(file.suffix.lower(), "text")

@@ -1,0 +1,89 @@
+"""`sql` under a source: one SELECT over files that the reader has opened."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from aucgap.checker import sql as quote
+from aucgap.checker.engine import Engine
+from aucgap.checker.errors import AucgapError
+from aucgap.checker.reading import values
+from aucgap.checker.reading.content import NUMBERS, Content, contents
+from aucgap.checker.reading.failures import blaming
+from aucgap.checker.reading.table import Field, Table, describe, key, named, unite
+
+OWN_FILES = "source"
+_ROW_MAKERS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
+
+
+def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -> Table:
+    origin, setting = tables[OWN_FILES].name, f"sql under [{role}]"
+    _check_select(engine, setting, sql, tables)
+    for name, table in tables.items():
+        with blaming(table.name):
+            engine.execute(f"CREATE TEMP VIEW {quote.name(name)} AS {typed(engine, table)}")
+    stored = f"_{role}_shaped"
+    with blaming(f"{origin}, {setting}"):
+        # Storing the result renames columns that clash, which would pass them off as features.
+        names = [field.name for field in describe(engine, sql)]
+        named(f"{origin}, {setting}", [Field(name, "", "") for name in names])
+        engine.materialize(stored, sql)
+    for name in tables:
+        engine.execute(f"DROP VIEW temp.{quote.name(name)}")
+    incidental = {key(f.name) for table in tables.values() for f in table.fields if f.incidental}
+    fields = [
+        replace(field, incidental=key(field.name) in incidental)
+        for field in describe(engine, f"FROM {stored}")
+    ]
+    return unite(engine, origin, [Table(origin, stored, named(origin, fields))])
+
+
+def _check_select(engine: Engine, setting: str, sql: str, tables: Mapping[str, Table]) -> None:
+    tree = json.loads(engine.row(f"SELECT json_serialize_sql({quote.literal(sql)}) AS t")["t"])
+    if tree["error"] and tree["error_type"] == "parser":
+        raise AucgapError(f"{setting} is not valid SQL: {tree['error_message']}.")
+    if tree["error"] or len(tree["statements"]) != 1:
+        raise AucgapError(f"{setting} must be a single SELECT, so that it can change nothing.")
+    nodes = list(_nodes(tree))
+    known = {name.lower() for name in tables} | {
+        entry["key"].lower() for node in nodes for entry in node.get("cte_map", {}).get("map", [])
+    }
+    for node in nodes:
+        if node.get("type") == "TABLE_FUNCTION":
+            name, allowed = node["function"]["function_name"], _ROW_MAKERS
+        elif node.get("type") == "BASE_TABLE":
+            name, allowed = node["table_name"], known
+        else:
+            continue
+        if name.lower() not in allowed:
+            raise AucgapError(
+                f"{setting} reads from {name!r}, but can read only {', '.join(tables)}. "
+                'Name further files beside it, as in tables = { clicks = "clicks.csv" }.'
+            )
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from _nodes(branch)
+
+
+def typed(engine: Engine, table: Table) -> str:
+    """A query with the user's names, in which text that is all numbers is numbers."""
+    seen = contents(engine, table, [field for field in table.fields if field.family == "text"])
+    columns = ", ".join(
+        f"{_typed(field, seen.get(field))} AS {quote.name(field.name)}" for field in table.fields
+    )
+    return f"SELECT {columns} FROM {table.sql}"
+
+
+def _typed(field: Field, seen: Content | None) -> str:
+    # Long or zero-padded digits are ids, which only text keeps whole.
+    if not seen or not seen.only(NUMBERS) or seen & (Content.PADDED | Content.HASH):
+        return field.sql
+    exact = {Content.INTEGER: "BIGINT", Content.BOOLEAN: "BOOLEAN"}.get(seen, "DOUBLE")
+    return f"CAST({values.number(field)} AS {exact})"

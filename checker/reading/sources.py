@@ -1,0 +1,91 @@
+"""Loads the sources of a check."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from zoneinfo import ZoneInfo
+
+from aucgap.checker.config import SOURCES, Config
+from aucgap.checker.context import Sources
+from aucgap.checker.engine import Engine
+from aucgap.checker.errors import AucgapError
+from aucgap.checker.reading import roles, storing, times
+from aucgap.checker.reading.failures import blaming
+from aucgap.checker.reading.features import plan_extras
+from aucgap.checker.reading.opening import open_input
+from aucgap.checker.reading.reshaping import OWN_FILES, reshaped
+from aucgap.checker.reading.roles import Opened
+from aucgap.checker.reading.table import key
+from aucgap.checker.reading.unpacking import unpacked
+from aucgap.checker.source_settings import Reading, SourceSettings
+
+
+def load_sources(engine: Engine, config: Config, data: Mapping[str, object]) -> Sources:
+    """`data` gives paths or frames by role, and wins over the paths in the config."""
+    given = {
+        role: getattr(config, role).path if data.get(role) is None else data[role]
+        for role in SOURCES
+    }
+    if given["offline"] is None and given["online"] is None:
+        raise AucgapError(
+            "There is nothing to check. Give an evaluation set with --offline or a log with "
+            "--online, or set path under [offline] or [online]."
+        )
+    if str(config.experiment.baseline) == str(config.experiment.candidate):
+        raise AucgapError("baseline and candidate under [experiment] must name different arms.")
+    opened = [_open(engine, config, role, each) for role, each in given.items() if each is not None]
+    roles.check_shared_names(config.columns, opened)
+    plans = plan_extras(engine, opened)
+    for source, extras in zip(opened, plans, strict=True):
+        with blaming(source.table.name):
+            storing.store(engine, source, extras, config.experiment)
+    mature_by = _mature_by(engine, config, [source for source in opened if source.role != "train"])
+    loaded = {}
+    for source, extras in zip(opened, plans, strict=True):
+        cutoff = None if source.role == "train" else mature_by
+        loaded[source.role] = storing.publish(engine, source, extras, config.experiment, cutoff)
+        engine.execute(f"DROP TABLE IF EXISTS _{source.role}_shaped")
+    return Sources(**loaded)
+
+
+def _open(engine: Engine, config: Config, role: str, data: object) -> Opened:
+    settings: SourceSettings = getattr(config, role)
+    own = settings.model_dump(include=set(Reading.model_fields), exclude_none=True)
+    reading = config.input.model_copy(update=own)
+    times.check_zone(engine, reading.timezone)
+    table = open_input(engine, data, reading)
+    if settings.tables and not settings.sql:
+        raise AucgapError(f"[{role}] has tables but no sql that joins them. Add it.")
+    if settings.sql:
+        if OWN_FILES in map(key, settings.tables):
+            raise AucgapError(f"[{role}] tables: {OWN_FILES!r} is the name of path. Use another.")
+        # A source's header describes its own files only.
+        further = reading.model_copy(update={"header": None})
+        tables = {name: open_input(engine, path, further) for name, path in settings.tables.items()}
+        table = reshaped(engine, role, settings.sql, {OWN_FILES: table, **tables})
+    for name in settings.unpack or ():
+        table.require(name, "to unpack", f"Correct unpack under [{role}].")
+    columns = roles.merged_columns(config.columns, settings.columns)
+    with blaming(table.name):
+        table = unpacked(engine, table, reading.unpack or (), columns.ignore)
+    fields = roles.assign(role, table, columns, settings.columns)
+    return Opened(role, table, reading, columns, fields)
+
+
+def _mature_by(engine: Engine, config: Config, sources: Sequence[Opened]) -> int | None:
+    """The latest event time whose label has had time to arrive."""
+    hours, as_of = config.label.maturity_hours, config.label.as_of
+    if hours is None:
+        return None
+    newest = []
+    for source in sources:
+        if (time := storing.newest(engine, source)) is None:
+            raise AucgapError(
+                f"{source.table.name} has no timestamps, which maturity_hours under [label] needs. "
+                "Name the timestamp under [columns], or remove maturity_hours."
+            )
+        newest.append(time)
+    now = max(newest)
+    if as_of is not None:
+        zone = ZoneInfo(config.input.timezone) if config.input.timezone else datetime.UTC
+        now = round(as_of.replace(tzinfo=as_of.tzinfo or zone).timestamp() * 1e6)
+    return now - round(hours * 3600e6)
