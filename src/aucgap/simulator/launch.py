@@ -1,0 +1,76 @@
+"""A simulated launch as the team would have it: tables and settings."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from aucgap.simulator.rows import Array, Rows
+from aucgap.simulator.world import VOCABULARY
+
+_START = np.datetime64("2025-03-03", "ms").astype(np.int64)
+_ROLES = (
+    *("user_id", "item_id", "request_id", "timestamp", "position", "propensity", "shown", "arm"),
+    *("label", "revenue", "baseline_score", "candidate_score", "score"),
+)
+
+
+@dataclass(frozen=True)
+class Launch:
+    tables: dict[str, pa.Table]
+    """By role, so that `aucgap.check(**tables, config=config)` checks the launch."""
+    config: dict[str, Any]
+    guilty: dict[str, str | None]
+    """By fault, the feature, outcome or segment (`device=web`) behind it, if there is one."""
+    true_lift: float
+    """The expected relative change in clicks per request when the candidate, served as it really
+    would be, takes over from the baseline. It comes from click chances, so it has no click noise."""
+
+    def write(self, folder: Path | str) -> Path:
+        """Write a Parquet file per role, and the config that names them. Returns its path."""
+        import pyarrow.parquet as pq
+
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        config = dict(self.config)
+        for role, table in self.tables.items():
+            pq.write_table(table, folder / f"{role}.parquet")
+            config[role] = {"path": f"{role}.parquet", **config.get(role, {})}
+        path = folder / "aucgap.toml"
+        path.write_text("\n".join(_toml_tables(config)), encoding="utf-8")
+        return path
+
+
+def as_table(rows: Rows, features: Collection[str], times: Collection[str]) -> pa.Table:
+    """What a team would log of these rows. The truth behind them stays out."""
+    names = [name for name in dict.fromkeys((*_ROLES, *features, *times)) if name in rows]
+    return pa.table({name: _column(name, rows[name], times) for name in names})
+
+
+def _column(name: str, values: Array, times: Collection[str]) -> pa.Array:
+    if name == "timestamp" or name in times:
+        return pa.array(_START + values, pa.timestamp("ms", tz="UTC"))
+    if name in VOCABULARY:
+        return pa.array(VOCABULARY[name]).take(pa.array(values, mask=values < 0))
+    if name == "arm":
+        return pa.array(["baseline", "candidate"]).take(values.astype(np.int8))
+    if name == "position":
+        return pa.array(values, mask=values == 0)
+    column = pa.array(values, from_pandas=True)
+    return column.cast(pa.int8()) if name == "label" else column
+
+
+def _toml_tables(settings: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[str]:
+    # JSON spells strings, numbers and lists of them as TOML does.
+    tables = {key: value for key, value in settings.items() if isinstance(value, dict)}
+    lines = [f"{key} = {json.dumps(settings[key])}\n" for key in settings if key not in tables]
+    if lines:
+        yield f"[{'.'.join(path)}]\n{''.join(lines)}"
+    for key, table in tables.items():
+        yield from _toml_tables(table, (*path, key))

@@ -1,0 +1,118 @@
+"""What to simulate."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+if TYPE_CHECKING:
+    from aucgap.simulator.model import Learner
+
+Form = Literal["offline", "shadow", "later-shadow", "ab"]
+FORMS: tuple[Form, ...] = get_args(Form)
+
+VARIANTS: Mapping[str, tuple[str, ...]] = {
+    "time-leakage": ("same-day-rate", "train-overlap", "late-update", "outcome-feature"),
+    "missing-features": ("zero-fill", "null", "absent", "one-segment", "empty-text"),
+    "feature-skew": ("units", "transform", "vocabulary"),
+    "unseen-samples": ("unseen-items", "unseen-users"),
+    "exposure-bias": ("never-shown",),
+    "cross-user-gain": ("user-rate",),
+    "position-mixing": ("position-feature", "previous-rank"),
+    "score-shift": ("inflated", "after-cut", "no-threshold"),
+    "negative-sampling": ("popularity", "catalogue"),
+    "data-quality": ("duplicates", "null-scores", "null-labels", "constant-score"),
+    "score-mismatch": ("wrong-version", "fallback"),
+    "label-mismatch": ("attribution", "late-clicks"),
+    "gain-noise": ("worse", "less-data"),
+    "segment-loss": ("reversed-taste",),
+    "sample-ratio": ("lost-users", "both-arms"),
+    "underpowered": ("small-test",),
+    "objective-mismatch": ("clickbait",),
+    "unexplained-gap": ("latency",),
+}
+"""By the rule that should name it, the ways in which a fault can arise. The first is the default."""
+
+FAULTS = tuple(VARIANTS)
+
+QUIRKS = (
+    "downsampled",
+    "float32",
+    "drift",
+    "new-items",
+    "one-visit",
+    "sampled-logs",
+    "recalibrated",
+    "threshold",
+    "outcome-column",
+    "update-times",
+)
+"""What a healthy launch may have, and no rule should object to."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """One launch. The same scenario always gives the same rows."""
+
+    seed: int = 0
+    faults: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
+    """For the faults that should not take their default variant."""
+    strength: float = 1
+    """Up to 1. For most faults, the share of the traffic that they touch."""
+    form: Form = "shadow"
+    """`shadow` logs the evaluation days, so its rows match; `later-shadow` and `ab` the week after."""
+    rows: int = 80_000
+    """Impressions in each week's log, before any sampling. Random traffic has half as many."""
+    click_rate: float = 0.12
+    slate: tuple[int, int] = (5, 16)
+    """How many items a request shows, and of how many that it ranks."""
+    train: bool = True
+    random: bool = False
+    propensity: bool = False
+    """Rankings explore, and each impression's chance of being shown is logged."""
+    quirks: tuple[str, ...] = ()
+    categorical: bool = False
+    """The candidate's new feature is a category, wherever the fault allows it."""
+    gain: float = 1
+    """How much of the truth the new feature sees. 0 is an equally good retrain; below 0, down to
+    -1, the candidate swaps a feature for a noisier one. The lift is roughly proportional."""
+    learner: Learner | None = None
+    """Fits the candidate in place of logistic regression."""
+
+    def __post_init__(self) -> None:
+        _demand_known("fault", self.faults, FAULTS)
+        _demand_known("variant", self.variants, [v for f in self.faults for v in VARIANTS[f]])
+        _demand_known("quirk", self.quirks, QUIRKS)
+        _demand_known("form", [self.form], FORMS)
+        shown, ranked = self.slate
+        for holds, demand in (
+            (0 < self.strength <= 1, "strength must be above 0 and at most 1"),
+            (-1 <= self.gain <= 1, "gain must be between -1 and 1"),
+            (0 < self.click_rate <= 0.3, "click_rate must be above 0 and at most 0.3"),
+            (0 < shown < ranked <= 200, "slate must show fewer items than it ranks, 200 at most"),
+            (self.rows >= 1000, "rows must be at least 1,000"),
+        ):
+            if not holds:
+                raise ValueError(f"{demand}.")
+
+    def variant(self, fault: str) -> str:
+        return next((v for v in self.variants if v in VARIANTS[fault]), VARIANTS[fault][0])
+
+
+def demo_scenario(fault: str | None) -> Scenario:
+    """A launch with this fault, or a healthy one, logged in the form that shows it best."""
+    if fault is None:
+        return Scenario(random=True, quirks=("float32", "drift", "new-items"))
+    if fault in ("sample-ratio", "underpowered", "objective-mismatch", "unexplained-gap"):
+        return Scenario(faults=(fault,), form="ab", rows=160_000)
+    if fault == "unseen-samples":
+        return Scenario(faults=(fault,), form="later-shadow")
+    return Scenario(faults=(fault,), random=fault in ("exposure-bias", "position-mixing"))
+
+
+def _demand_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(known)}.")
