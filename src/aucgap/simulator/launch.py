@@ -30,7 +30,7 @@ class Launch:
     """By fault, the feature, outcome or segment (`device=web`) behind it, if there is one."""
     true_lift: float
     """The expected relative change in clicks per request when the candidate, served as it really
-    would be, takes over from the baseline. It comes from click chances, so it has no click noise."""
+    would be, takes over from the baseline. It is a sum of chances, with no click noise."""
 
     def write(self, folder: Path | str) -> Path:
         """Write a Parquet file per role, and the config that names them. Returns its path."""

@@ -32,7 +32,7 @@ VARIANTS: Mapping[str, tuple[str, ...]] = {
     "objective-mismatch": ("clickbait",),
     "unexplained-gap": ("latency",),
 }
-"""By the rule that should name it, the ways in which a fault can arise. The first is the default."""
+"""By the rule that should name it, the ways a fault can arise. The first is the default."""
 
 FAULTS = tuple(VARIANTS)
 
@@ -62,7 +62,7 @@ class Scenario:
     strength: float = 1
     """Up to 1. For most faults, the share of the traffic that they touch."""
     form: Form = "shadow"
-    """`shadow` logs the evaluation days, so its rows match; `later-shadow` and `ab` the week after."""
+    """`shadow` logs the evaluation week, so rows match; `later-shadow` and `ab` the next."""
     rows: int = 80_000
     """Impressions in each week's log, before any sampling. Random traffic has half as many."""
     click_rate: float = 0.12

@@ -58,6 +58,7 @@ SIGNALS: Mapping[str, Callable[[Array], Array]] = {
     "match_type": _quartile,
     "thumbnail_appeal": _fraction,
     "brand_loyalty": _fraction,
+    "retrieval_score": _fraction,
     "seller_visits_30d": lambda z: np.maximum(7 + 2.5 * z, 0).round(),
 }
 """Features that a candidate can add, each a view of a standard normal trait of the impression."""
@@ -82,7 +83,6 @@ class World:
     """In a week."""
     signals: dict[str, Signal] = field(default_factory=dict)
     position_decay: float = 0.6
-    popularity_skew: float = 0.7
     new_items: tuple[float, float, float] = (0, 0, 0)
     """Each week's share of retrieved items that appeared that week."""
     new_users: tuple[float, float, float] = (0, 0, 0)
@@ -144,7 +144,7 @@ class World:
         # Each of a request's places draws from its own shelf, so no item comes up twice.
         columns = []
         for shelf in np.array_split(block * ITEMS + np.arange(ITEMS), self.ranked):
-            weight = np.exp(self.popularity_skew * self.items["item_popularity"][shelf])
+            weight = np.exp(0.7 * self.items["item_popularity"][shelf])
             columns.append(draw.choice(shelf, size=count, p=weight / weight.sum()))
         return np.column_stack(columns)
 

@@ -1,4 +1,4 @@
-"""The faults. Each bends a pipeline, and returns the feature or segment to blame if there is one."""
+"""The faults. Each bends a pipeline, and returns the feature or segment to blame, if any."""
 
 from collections.abc import Callable, Mapping
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from aucgap.simulator.pipeline import Pipeline, setting
 from aucgap.simulator.rows import Array, Rows, log_odds, sigmoid, stack, take, through
-from aucgap.simulator.world import ITEMS, Signal, blurred
+from aucgap.simulator.world import ITEMS, SIGNALS, Signal, blurred
 
 _SPOILT = 0.4
 """The share of rows that a broken export spoils at full strength."""
@@ -63,7 +63,8 @@ def popularity(pipeline: Pipeline) -> str:
 
 
 def catalogue(pipeline: Pipeline) -> str:
-    """Negatives are added from the whole catalogue, so the candidate learns what gets shown."""
+    """Negatives are added from the whole catalogue, so the candidate learns what is retrieved."""
+    name = pipeline.add_signal("retrieval_score", Signal(effect=0))
 
     def add_negatives(rows: Rows) -> Rows:
         dice = pipeline.dice
@@ -72,6 +73,7 @@ def catalogue(pipeline: Pipeline) -> str:
         drawn = pipeline.world.describe(f"catalogue {rows['request_id'][0]}", visits, items)
         _, first = np.unique(drawn["impression"], return_index=True)
         drawn = take(drawn, first[~np.isin(drawn["impression"][first], rows["impression"])])
+        drawn[name] = SIGNALS[name](dice.normal("not retrieved", drawn["impression"]) - 1.2)
         nothing = np.zeros(len(drawn["item_id"]), np.int64)
         drawn = through(pipeline.backfill, drawn | {"label": nothing})
         drawn |= {"label": nothing, "shown": nothing > 0, "position": nothing}
@@ -79,10 +81,8 @@ def catalogue(pipeline: Pipeline) -> str:
             drawn["propensity"] = nothing + np.nan
         return stack(rows | {"shown": rows["position"] > 0}, drawn)
 
-    pipeline.world.popularity_skew = 1.6
     pipeline.sampling.append(add_negatives)
-    pipeline.candidate_features.append("item_popularity")
-    return "item_popularity"
+    return name
 
 
 def duplicates(pipeline: Pipeline) -> None:
