@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from aucgap.checker.config import Config
 from aucgap.checker.engine import Engine
 from aucgap.checker.kernel import Contrast, Kernel
+from aucgap.checker.result import Finding
 from aucgap.checker.rule import TooLittleData
 from aucgap.checker.source import Source
 from aucgap.checker.statistics import Measured
@@ -26,6 +27,11 @@ class Sources:
     @property
     def given(self) -> list[Source]:
         return [source for source in (self.offline, self.online, self.train, self.random) if source]
+
+    @property
+    def reference(self) -> Source:
+        """What the online log is compared with: the offline source, if there is one."""
+        return self.offline or self["online"]
 
     @property
     def evaluation(self) -> Source:
@@ -47,6 +53,8 @@ class Context:
         self.config = config
         self.sources = sources
         self.kernel = Kernel(engine)
+        self.findings: list[Finding] = []
+        """Those of the rules that have run."""
         self._shared: dict[Callable[..., Any], Any] = {}
 
     def shared(self, build: Callable[[Context], T]) -> T:

@@ -90,6 +90,11 @@ def first_root(roots: Sequence[Finding], *names: str) -> str | None:
     return next((root.rule for root in roots if not names or root.rule in names), None)
 
 
+def failed_root(roots: Sequence[Finding], *names: str) -> str | None:
+    """The same, for a finding that only a root which takes most of the gain can account for."""
+    return first_root([root for root in roots if root.status == "fail"], *names)
+
+
 def _estimates(value: object) -> object:
     if isinstance(value, Measured):
         return value.estimate()

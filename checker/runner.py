@@ -93,6 +93,7 @@ def run(
         if not config.report.examples:
             finding.examples = []
         found[rule.name] = finding
+        context.findings.append(finding)
     findings = sorted(found.values(), key=_gravity)
 
     with stage("waterfall"):

@@ -100,7 +100,7 @@ def check(
 ) -> CheckResult:
     """Run the rules over the sources. `config` is a TOML file's path, or the same keys as a dict.
 
-    Raises AucgapError on bad input or settings. A fault in the model is no exception: see `verdict`.
+    Raises AucgapError on bad input or settings. A fault in the model is in `verdict`.
     """
     data = {"offline": offline, "online": online, "train": train, "random": random}
     return run_check(data, config, memory_limit)

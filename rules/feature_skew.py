@@ -1,0 +1,43 @@
+from collections.abc import Sequence
+
+from aucgap.checker.context import Context
+from aucgap.checker.result import Finding
+from aucgap.checker.rule import Rule
+from aucgap.rules.shared import needs
+from aucgap.rules.shared.difference import Difference
+from aucgap.rules.shared.differences import differences, feature_finding
+from aucgap.rules.shared.gains import ServingSettings
+
+
+class FeatureSkew(Rule[ServingSettings, Sequence[Difference]]):
+    """A feature arrives online with another value.
+
+    Training and serving compute it with different code: other units, another transform, another
+    vocabulary. On matched rows any difference beyond float32 rounding is found, and a constant
+    factor is named. Otherwise the distributions are compared, on users and items that both sides
+    know and, in an A/B log, on the baseline arm, since the candidate's ranking shifts its own.
+
+    A feature counts only if the candidate's score depends on it, so one that the model ignores may
+    drift freely. It fails if the loss takes most of the gain or is large in itself. Without matched
+    rows, a shift that other traffic could also cause only warns, unless the served AUC falls too.
+    """
+
+    name = "feature-skew"
+    needs = (needs.FEATURES_ON_BOTH_SIDES, needs.CANDIDATE_OFFLINE)
+    explains = ("score-mismatch", "score-shift", "unseen-samples", "exposure-bias", "underpowered")
+    Settings = ServingSettings
+
+    def measure(self, context: Context) -> Sequence[Difference]:
+        context.demand_enough(context.sources["offline"], context.sources["online"])
+        # A missing feature is skewed too, but is worth a word here only if it does harm.
+        return [d for d in context.shared(differences) if d.fill is None or d.loss]
+
+    def judge(self, measured: Sequence[Difference], roots: Sequence[Finding]) -> Finding:
+        return feature_finding(
+            self,
+            measured,
+            roots,
+            clear="Every feature that the score depends on has the same values online.",
+            remedy="Compute `{feature}` with the same code in training and in serving, or train on "
+            "the values that serving logged.",
+        )

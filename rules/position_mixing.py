@@ -1,0 +1,112 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from aucgap.checker.context import Context
+from aucgap.checker.result import Finding
+from aucgap.checker.rule import CannotJudge, Rule, failed_root
+from aucgap.checker.statistics import Measured
+from aucgap.checker.waterfall import Correction, Running
+from aucgap.checker.wording import interval
+from aucgap.rules.shared import needs
+from aucgap.rules.shared.examination import Examination, examination
+from aucgap.rules.shared.gains import GainSettings, gains_chart, unsampled, without_position
+
+
+@dataclass(frozen=True)
+class Gains:
+    claimed: Measured
+    same_position: Measured
+    lost: Measured
+    corrected: Measured | None
+    lost_by_correction: Measured | None
+    examination: Examination | None
+
+
+class PositionMixing(Rule[GainSettings, Gains]):
+    """The gain comes from predicting position.
+
+    Top slots get clicks for being on top. A candidate that is fed the position, or anything that
+    gives it away, predicts logged clicks better. When it ranks, no position is known yet.
+
+    The gain is computed again among rows of one position, and with each click weighted by the
+    inverse of its position's examination rate. It warns or fails by the share of the gain that
+    vanishes. The weighted gain is judged only if the rates come from the config or from random
+    traffic; rates fitted from the log are too uncertain to accuse a model by.
+    """
+
+    name = "position-mixing"
+    needs = (needs.TWO_MODELS, needs.column("position"))
+    explains = ("score-mismatch", "score-shift", "cross-user-gain", "exposure-bias", "underpowered")
+    Settings = GainSettings
+
+    def measure(self, context: Context) -> Gains:
+        context.demand_enough(context.sources.evaluation)
+        claimed, rates = unsampled(context), context.shared(examination)
+        same_position, corrected = (
+            claimed.using(stratum="position"),
+            without_position(context, claimed),
+        )
+        return Gains(
+            context.measure(claimed),
+            context.measure(same_position),
+            context.measure(claimed - same_position),
+            context.kernel.measure(corrected) if rates else None,
+            context.kernel.measure(claimed - corrected) if rates else None,
+            rates,
+        )
+
+    def judge(self, measured: Gains, roots: Sequence[Finding]) -> Finding:
+        claimed, rates = measured.claimed, measured.examination
+        left, lost, where = measured.same_position, measured.lost, "among rows of one position"
+        other = measured.lost_by_correction
+        # Weighting also spreads both AUCs, so it accuses only if the plainer test leans that way.
+        trusted = rates and rates.origin != "the log" and lost.above(0)
+        if trusted and other and measured.corrected and other.value > lost.value:
+            left, lost, where = measured.corrected, other, "with position's effect removed"
+        sure = claimed.above(0) and lost.above(0, alpha=0.01)
+        status = self.settings.status(lost.value, claimed.value) if sure else "pass"
+        gains = {
+            "all rows": claimed,
+            "within one position": measured.same_position,
+            "position's effect removed": measured.corrected,
+        }
+        evidence: dict[str, object] = {
+            "same_position_gain": measured.same_position,
+            "position_corrected_gain": measured.corrected,
+        }
+        if rates:
+            evidence["examination_from"] = rates.origin
+            evidence["examination"] = [
+                {"position": position, "rate": rate} for position, rate in rates.rates.items()
+            ][:10]
+        lead = "Position does not explain the gain" if claimed.above(0) else "There is no sure gain"
+        lead = lead if status == "pass" else "The gain comes from predicting position"
+        return self.finding(
+            status,
+            f"{lead}: {where} it is {interval(left)}.",
+            remedy="Evaluate with position, and any feature that reveals it, set to the constant "
+            "that serving uses. To train with position, give it a tower of its own that serving drops.",
+            symptom_of=failed_root(roots, "negative-sampling") if not left.below(0) else None,
+            evidence=evidence,
+            charts=[gains_chart("The gain, with and without position", gains)],
+        )
+
+    def corrections(self, context: Context) -> Sequence[Correction]:
+        def correct(running: Running) -> Running:
+            if context.config.label.follows_click:
+                raise CannotJudge("The label follows a click, so its rows were surely seen.")
+            if not (rates := context.shared(examination)):
+                raise CannotJudge("Needs a position column with two positions or more.")
+            running = running.changed(rates.correct, f"Examination rates from {rates.origin}.")
+            sources = context.sources
+            if sources.random or sources.evaluation.has("propensity"):
+                return running
+            bound = (
+                "It is an upper bound: the baseline chose the rows that were shown, and only "
+                "random traffic or propensities remove that."
+            )
+            return replace(running, caveats=(*running.caveats, bound))
+
+        return [Correction(40, "With position's effect removed", correct)]

@@ -1,0 +1,71 @@
+"""Every feature that differs between the sides, by the best comparison that the logs allow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from aucgap.checker.context import Context
+from aucgap.checker.result import Finding, Status
+from aucgap.checker.rule import Rule
+from aucgap.rules.shared.difference import Difference, harmless
+from aucgap.rules.shared.gains import ServingSettings
+from aucgap.rules.shared.population_differences import population_differences
+from aucgap.rules.shared.row_differences import row_differences
+from aucgap.rules.shared.serving import served_rows
+
+
+def differences(context: Context) -> Sequence[Difference]:
+    offline, online = context.sources.offline, context.sources.online
+    if not offline or not online or not offline.features or not online.features:
+        return []
+    if not all(context.enough(side.rows, side.positives) for side in (offline, online)):
+        return []
+    return context.shared(
+        row_differences if context.shared(served_rows) else population_differences
+    )
+
+
+def feature_finding(
+    rule: Rule[ServingSettings, Any],
+    found: Sequence[Difference],
+    roots: Sequence[Finding],
+    clear: str,
+    remedy: str,
+    notes: Sequence[str] = (),
+) -> Finding:
+    """Judge differences. The finding is a symptom only if roots account for every one at fault."""
+    guilty: list[tuple[Difference, Status]] = []
+    cleared = []
+    for difference in sorted(found, key=lambda d: -d.loss.size if d.loss else 0):
+        status = rule.settings.severity(difference.loss) if difference.loss else "pass"
+        if status == "pass":
+            cleared.append(difference)
+        else:
+            guilty.append((difference, status if difference.sure else "warn"))
+    if not guilty:
+        return rule.finding("pass", clear, notes=harmless(cleared))
+
+    root_of = {feature: root.rule for root in reversed(roots) for feature in root.features}
+    guilty = [pair for pair in guilty if pair[0].name not in root_of] or guilty
+    guilty.sort(key=lambda pair: pair[1] != "fail")
+    first, status = guilty[0]
+    doubts = (
+        [] if first.sure else ["Without matched rows, a change in the traffic would look alike."]
+    )
+    return rule.finding(
+        status,
+        _sentence(first),
+        remedy=remedy.replace("{feature}", first.name),
+        symptom_of=root_of.get(first.name),
+        features=[difference.name for difference, _ in guilty],
+        subjects=[d.subject(grade, _sentence(d)) for d, grade in guilty],
+        evidence={"compared_by": "matched rows" if first.matched else "distributions"}
+        | first.figures,
+        notes=[*notes, *doubts, *harmless(cleared)],
+        examples=first.examples,
+        charts=[difference.chart() for difference, _ in guilty[:2] if not difference.absent],
+    )
+
+
+def _sentence(difference: Difference) -> str:
+    costs = "costs" if difference.sure else "could cost"
+    return f"`{difference.name}` {difference.describe()}, which {costs} {difference.loss}."

@@ -1,0 +1,184 @@
+"""The signs of a leak that show without an online log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from aucgap.checker import sql
+from aucgap.checker.context import Context
+from aucgap.checker.engine import Row
+from aucgap.checker.examples import example_rows, identity
+from aucgap.checker.kernel import Auc, Contrast
+from aucgap.checker.matching import key_of, same_impression
+from aucgap.checker.result import Chart
+from aucgap.checker.wording import percent, points
+from aucgap.rules.shared.bins import feature_bins
+from aucgap.rules.shared.dependence import dependence, worth
+from aucgap.rules.shared.dispersion import too_tight
+from aucgap.rules.shared.gains import Loss, reported, stake
+from aucgap.rules.shared.profiles import offline_profile
+
+TRAIN = "train"
+"""The subject of a leak through the training set."""
+MIN_SHARE = 0.01
+"""Fewer rows than this are a boundary effect or a clock that is slightly off."""
+STRONGEST = 6
+"""A leak that matters is among the features that the score depends on most."""
+
+
+@dataclass(frozen=True)
+class Leak:
+    subject: str
+    how: str
+    """One sentence of evidence."""
+    loss: Loss | None
+    """None if it cannot be told."""
+    certain: bool = True
+    figures: dict[str, Any] = field(default_factory=dict)
+    examples: list[Row] = field(default_factory=list)
+    chart: Chart | None = None
+
+
+def through_training(context: Context) -> Iterator[Leak]:
+    source, train = context.sources.reference, context.sources.train
+    if not train or not train.rows:
+        return
+    if key := key_of(source, train):
+        condition = same_impression(source, train)
+        trained = f"SEMI JOIN {train.table} AS train ON {condition}"
+        context.engine.materialize(
+            "_trained", f"SELECT {source.role}.* FROM {source.table} AS {source.role} {trained}"
+        )
+        share = context.engine.row("SELECT count(*) AS n FROM _trained")["n"] / source.rows
+        if share >= MIN_SHARE:
+            context.engine.view(
+                "_untrained",
+                f"SELECT * FROM {source.table} ANTI JOIN _trained USING ({', '.join(key)})",
+            )
+            yield Leak(
+                TRAIN,
+                f"{percent(share)} of the evaluation rows are in the training set.",
+                _inflation(context, "_untrained", "TRUE"),
+                certain=share >= 0.05,
+                figures={"rows_in_train_share": share},
+                examples=example_rows(
+                    context.engine, f"SELECT {', '.join(identity(source))}, label FROM _trained"
+                ),
+            )
+            return
+    if source.has("timestamp") and train.has("timestamp"):
+        overlap = context.engine.row(f"""
+SELECT (SELECT max(timestamp) FROM {train.table}) AS train_end,
+       (SELECT avg(CAST(timestamp < (SELECT max(timestamp) FROM {train.table}) AS INTEGER))
+        FROM {source.table}) AS early,
+       (SELECT avg(CAST(timestamp > (SELECT min(timestamp) FROM {source.table}) AS INTEGER))
+        FROM {train.table}) AS late""")
+        if (overlap["early"] or 0) >= 0.05 and overlap["late"] >= MIN_SHARE:
+            yield Leak(
+                TRAIN,
+                f"{percent(overlap['early'])} of the evaluation rows are older than the newest "
+                "training row.",
+                _inflation(context, source.table, f"timestamp >= {overlap['train_end']}"),
+                certain=overlap["early"] >= 0.5,
+                figures={"rows_before_train_end_share": overlap["early"]},
+            )
+
+
+def _inflation(context: Context, table: str, where: str) -> Loss | None:
+    """How much better the candidate looks on all rows than on those that the leak has spared."""
+    spared = context.engine.row(
+        f"SELECT count(*) AS n, coalesce(sum(label), 0) AS positives FROM {table} WHERE {where}"
+    )
+    if not context.enough(spared["n"], spared["positives"]):
+        return None
+    source = context.sources.reference
+    whole, clean = Auc(source.table, "candidate_score"), Auc(table, "candidate_score", where=where)
+    auc = context.kernel.value(Contrast.of(whole) - Contrast.of(clean)) or 0
+    if not source.paired:
+        return Loss(auc)
+    gain = context.kernel.value(reported(context) - Contrast.gain(table, where=where))
+    return Loss(auc, gain, stake(context))
+
+
+def updated_late(context: Context) -> Iterator[Leak]:
+    source = context.sources.reference
+    if not source.has("timestamp"):
+        return
+    for name, updated in source.updated_at.items():
+        late = f"FROM {source.table} WHERE {updated.sql} > timestamp"
+        share = context.engine.row(f"SELECT count(*) AS n {late}")["n"] / source.rows
+        if share < MIN_SHARE:
+            continue
+        fit = context.shared(dependence)
+        loss = None
+        if name in fit.effects and (fit.depends_on(name) or fit.can_clear):
+            loss = worth(context, name).part(share)
+        columns = [*identity(source), f"({updated.sql} - timestamp) / 1e6 AS seconds_after_event"]
+        yield Leak(
+            name,
+            f"It was updated after the event in {percent(share)} of the rows.",
+            loss,
+            certain=share >= 0.05,
+            figures={"updated_late_share": share},
+            examples=example_rows(context.engine, f"SELECT {', '.join(columns)} {late}"),
+        )
+
+
+def outcome_like(context: Context, auc: float) -> dict[str, float]:
+    """Features whose own AUC reaches `auc`, and is far above the baseline's."""
+    source, bins = context.sources.reference, context.shared(feature_bins)
+    baseline = context.kernel.value(Contrast.of(Auc(source.table, "baseline_score"))) or 0.5
+    own = {
+        name: max(
+            histogram.auc(histogram.rates),
+            abs(histogram.auc() - 0.5) + 0.5
+            if bins[name].numeric and histogram.shares[0] < 0.5
+            else 0,
+        )
+        for name, histogram in context.shared(offline_profile).items()
+    }
+    return {name: value for name, value in own.items() if value >= max(auc, baseline + 0.1)}
+
+
+def too_good(context: Context, suspects: dict[str, float]) -> Iterator[Leak]:
+    source, fit = context.sources.reference, context.shared(dependence)
+    candidate = context.kernel.value(Contrast.of(Auc(source.table, "candidate_score"))) or 0.5
+    for name in fit.ranked:
+        if name not in suspects:
+            continue
+        # A copy of the label is one with the label in the regression, and shows in the AUC only.
+        copied = candidate >= suspects[name] - 0.03 and not fit.can_clear
+        if (
+            fit.shares[name] >= 0.05 + 0.2 * (1 - fit.explained)
+            or copied
+            or suspects[name] > 0.999 <= candidate
+        ):
+            yield Leak(
+                name,
+                f"Its own AUC is {points(suspects[name])}, too good to be known before the event.",
+                worth(context, name),
+                certain=suspects[name] >= 0.9,
+                figures={"own_auc": round(suspects[name], 4)},
+            )
+
+
+def computed_from_labels(context: Context) -> Iterator[Leak]:
+    source, fit = context.sources.reference, context.shared(dependence)
+    numeric = [name for name in fit.ranked if source.features[name].kind == "number"]
+    values = {
+        name: source.features[name].sql for name in numeric[:STRONGEST] if fit.depends_on(name)
+    }
+    # The leaking feature may not be logged, and a score that rests on it alone betrays it as well.
+    found = too_tight(context, values | {"candidate_score": sql.name("candidate_score")})
+    for name, dispersion in found.items():
+        if name in values or len(found) == 1:
+            yield Leak(
+                name,
+                f"It fits the labels of each {dispersion.within} closer than chance allows "
+                f"(dispersion {dispersion.value:.2f}, where an honest feature has 1 or more), so it "
+                "was computed from these very rows.",
+                worth(context, name) if name in values else None,
+                figures={"dispersion": round(dispersion.value, 3)},
+            )

@@ -1,0 +1,223 @@
+"""How the evaluation set's negatives were sampled, and the weights that undo it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc, expit
+
+from aucgap.checker import sql
+from aucgap.checker.context import Context
+from aucgap.checker.kernel import Auc
+from aucgap.checker.matching import matched
+from aucgap.checker.source import Model, Source
+from aucgap.rules.shared.bins import score_edges
+
+STRATA = 8
+RATE_DRIFT = 1.25
+"""Odds of a click that differ by less between two logs are put down to the days they cover."""
+UNEVEN = 0.15
+"""The spread of log keep rates, beyond noise, from which sampling counts as uneven."""
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The keep rate of negatives along one axis, lowest stratum first."""
+
+    axis: str
+    keep_rates: list[float | None]
+    uneven: bool
+    comparable: bool
+    """Positives lie alike on both sides. If not, a score or the traffic has changed."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    tables: frozenset[str] = frozenset()
+    """Those that hold the evaluation set's rows."""
+    keep_rate: float | None = None
+    """None where nothing could tell it."""
+    factor: str | None = None
+    """SQL for what a negative's weight must be multiplied by."""
+    unshown: int = 0
+    margins: Sequence[Margin] = field(default_factory=tuple)
+
+    @property
+    def uneven(self) -> list[Margin]:
+        return [margin for margin in self.margins if margin.uneven]
+
+    @property
+    def weight(self) -> str:
+        return self.undo(Auc(next(iter(self.tables)), "")).weight
+
+    @property
+    def where(self) -> str:
+        return "shown" if self.unshown else "TRUE"
+
+    def undo(self, auc: Auc) -> Auc:
+        if auc.table not in self.tables:
+            return auc
+        if self.unshown:
+            auc = replace(auc, where=f"{auc.where} AND shown")
+        if self.factor:
+            factor = f"CASE WHEN label = 0 THEN {self.factor} ELSE 1 END"
+            auc = replace(auc, weight=f"{auc.weight} * {factor}")
+        return auc
+
+
+def sampling(context: Context) -> Sampling:
+    source, online = context.sources.reference, context.sources.online
+    found = Sampling(frozenset({source.table, "_matched", "_served"}))
+    if source.has("shown"):
+        count = f"SELECT count(*) AS n FROM {source.table} WHERE NOT shown"
+        found = replace(found, unshown=context.engine.row(count)["n"])
+    if online and online is not source and context.enough(online.rows, online.positives):
+        return _against_online(context, found, source, online)
+    if source.has("request_id", "position") and not source.has("weight"):
+        return _uniform(found, _from_gaps(context, source), only_if_below=0.9)
+    return found
+
+
+def _uniform(found: Sampling, keep_rate: float | None, only_if_below: float) -> Sampling:
+    sampled = keep_rate and keep_rate < only_if_below
+    factor = sql.literal(round(1 / keep_rate, 4)) if keep_rate and sampled else None
+    return replace(found, keep_rate=keep_rate, factor=factor)
+
+
+def _from_gaps(context: Context, source: Source) -> float | None:
+    """Every slot above a list's lowest logged row was shown, so an empty one lost its negative."""
+    total = context.engine.row(f"""WITH listed AS (
+    SELECT _request, position, max(label) AS label FROM {source.table}
+    WHERE shown AND position IS NOT NULL AND _request IS NOT NULL GROUP BY _request, position
+),
+requests AS (
+    SELECT count(*) - 1 AS kept, sum(label) - arg_max(label, position) AS positives,
+           max(position) - (SELECT min(position) FROM listed) AS slots
+    FROM listed GROUP BY _request
+)
+SELECT sum(kept - positives) AS kept, sum(slots - positives) AS slots FROM requests""")
+    return total["kept"] / total["slots"] if total["kept"] else None
+
+
+def _against_online(context: Context, found: Sampling, offline: Source, online: Source) -> Sampling:
+    pairs = context.shared(matched)
+    one_arm = online.has("arm") and not (pairs and pairs.rows > offline.rows / 2)
+    served = "arm = 'baseline'" if one_arm else "TRUE"
+    axes: dict[str, tuple[str, str]] = {}
+    if offline.has("item_id") and online.has("item_id"):
+        context.engine.materialize("_popularity", _popularity(offline, online, served))
+        stratum = "(SELECT stratum FROM _popularity WHERE item = _item)"
+        axes["item popularity"] = (stratum, stratum)
+    models = [
+        model
+        for model in offline.score_range
+        if model in online.score_range
+        and (online.paired or not online.has("arm") or (one_arm and model == "baseline"))
+    ]
+    all_edges = score_edges(context, offline, [offline.logit(model) for model in models], STRATA)
+    for model, edges in zip(models, all_edges, strict=True):
+        axes[f"{model} score"] = _stratum(offline, model, edges), _stratum(online, model, edges)
+    here = _counts(context, offline, found.where, [pair[0] for pair in axes.values()])
+    there = _counts(context, online, served, [pair[1] for pair in axes.values()])
+    (neg, pos), (online_neg, online_pos) = (c[:2].reshape(2, -1).sum(axis=1) for c in (here, there))
+    if not min(neg, pos, online_neg, online_pos) > 0:
+        return found
+    keep_rate = float(neg / pos / (online_neg / online_pos))
+    margins = [_margin(axis, _along(here, i), _along(there, i)) for i, axis in enumerate(axes)]
+    found = replace(found, margins=margins)
+    if not found.uneven:
+        return _uniform(found, keep_rate, only_if_below=1 / RATE_DRIFT)
+    factors = _raked(here[0], margins, keep_rate)
+    parts = [
+        sql.lookup(pair[0], dict(enumerate(factors[i][:STRATA])), default=factors[i][STRATA])
+        for i, pair in enumerate(axes.values())
+        if i in factors
+    ]
+    return replace(found, keep_rate=keep_rate, factor=" * ".join(parts))
+
+
+def _stratum(source: Source, model: Model, edges: Sequence[float]) -> str:
+    """The edges are logits, so that the sides compare whichever scale each one logs."""
+    if source.scale(model) == "probability":
+        edges = [float(expit(edge)) for edge in edges]
+    return sql.bucket(f"{model}_score", edges)
+
+
+def _popularity(offline: Source, online: Source, served: str) -> str:
+    return f"""WITH items AS (
+    SELECT _item AS item, count(*) AS n FROM {online.table}
+    SEMI JOIN {offline.table} USING (_item) WHERE {served} GROUP BY _item
+)
+SELECT item, CAST(ceil({STRATA} * sum(n) OVER (ORDER BY n) / sum(n) OVER ()) - 1 AS INTEGER) AS stratum
+FROM items"""
+
+
+def _counts(context: Context, source: Source, where: str, strata: Sequence[str]) -> Array:
+    """Weights of negatives and positives, then their row counts, by stratum along every axis.
+
+    The last stratum of an axis holds the rows that have none.
+    """
+    columns = "".join(
+        f"coalesce({s}, {STRATA}) AS axis_{i},\n       " for i, s in enumerate(strata)
+    )
+    counts = np.zeros((4, *[STRATA + 1] * len(strata)))
+    for row in context.engine.rows(f"""SELECT {columns}label, sum(weight) AS weight, count(*) AS n
+FROM {source.table} WHERE {where} GROUP BY ALL"""):
+        cell = tuple(row[f"axis_{i}"] for i in range(len(strata)))
+        counts[(row["label"], *cell)], counts[(2 + row["label"], *cell)] = row["weight"], row["n"]
+    return counts
+
+
+def _along(counts: Array, axis: int) -> Array:
+    margin: Array = np.moveaxis(counts, axis + 1, 1).reshape(4, STRATA + 1, -1).sum(axis=2)
+    return margin[:, :STRATA]
+
+
+def _margin(axis: str, offline: Array, online: Array) -> Margin:
+    usable = np.minimum(offline[2:], online[2:]).min(axis=0) >= 5
+    if usable.sum() < 2:
+        return Margin(axis, [None] * STRATA, uneven=False, comparable=False)
+    offline, online = offline[:, usable], online[:, usable]
+    shifts = np.log(offline[:2] / online[:2])
+    variances = 1 / offline[2:] + 1 / online[2:]
+    share = online[0] / online[0].sum()
+
+    def spread(values: Array, variance: Array) -> float:
+        """The variance of the values between strata, less what noise alone would give."""
+        return max(0.0, float(share @ ((values - share @ values) ** 2 - variance * (1 - share))))
+
+    log_keep, variance = shifts[0] - shifts[1], variances.sum(axis=0)
+    # Halved, because one user's or one item's rows are not independent.
+    chi2 = ((log_keep - np.average(log_keep, weights=1 / variance)) ** 2 / variance).sum() / 2
+    negatives, positives = (spread(shifts[label], variances[label]) for label in (0, 1))
+    # Sampling moves the negatives alone. A leak, a skew or new traffic moves the positives too.
+    uneven = (
+        chdtrc(usable.sum() - 1, chi2) < 1e-3
+        and math.sqrt(spread(log_keep, variance)) >= UNEVEN
+        and negatives >= 4 * positives
+    )
+    rates = iter(np.exp(log_keep).tolist())
+    keep_rates = [next(rates) if known else None for known in usable]
+    return Margin(axis, keep_rates, bool(uneven), comparable=bool(uneven) or positives < 0.01)
+
+
+def _raked(negatives: Array, margins: Sequence[Margin], keep_rate: float) -> dict[int, Array]:
+    """Factors by axis and stratum whose product restores the online odds along each margin."""
+    factors = {i: np.ones(STRATA + 1) for i, margin in enumerate(margins) if margin.comparable}
+    weights = negatives.copy()
+    for _ in range(20):
+        for axis, factor in factors.items():
+            rates = np.array([rate or keep_rate for rate in (*margins[axis].keep_rates, None)])
+            wanted = np.moveaxis(negatives, axis, 0).reshape(STRATA + 1, -1).sum(axis=1) / rates
+            turned = np.moveaxis(weights, axis, -1)
+            now = turned.reshape(-1, STRATA + 1).sum(axis=0)
+            step = np.divide(wanted, now, out=np.ones_like(now), where=now > 0)
+            turned *= step
+            factor *= step
+    return factors

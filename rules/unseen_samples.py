@@ -1,0 +1,227 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import Field
+
+from aucgap.checker import sql
+from aucgap.checker.context import Context
+from aucgap.checker.kernel import Auc, Contrast
+from aucgap.checker.result import Finding, Status, Subject
+from aucgap.checker.rule import CannotJudge, Need, Rule, TooLittleData, failed_root
+from aucgap.checker.source import Source
+from aucgap.checker.statistics import Measured
+from aucgap.checker.waterfall import Correction, Running
+from aucgap.checker.wording import interval, percent, points
+from aucgap.rules.shared import needs
+from aucgap.rules.shared.gains import GainSettings, gains_chart, unsampled
+from aucgap.rules.shared.sampling import sampling
+from aucgap.rules.shared.serving import online_gain
+
+ENTITIES = {"item": "item_id", "user": "user_id"}
+MORE_ONLINE = 0.03
+"""A smaller rise in the unseen share cannot take much of a gain."""
+IDS = Need(
+    "item_id or user_id on both sides",
+    lambda s: any(
+        all(side and side.has(role) for side in (s.offline, s.online)) for role in ENTITIES.values()
+    ),
+)
+
+
+class Settings(GainSettings):
+    support: int = Field(5, description="without `train`, the offline rows that make an id seen")
+
+
+@dataclass(frozen=True)
+class Mix:
+    """Seen and unseen items, or users."""
+
+    entity: str
+    offline_share: float
+    online_share: float
+    seen: Contrast | None = None
+    unseen: Contrast | None = None
+    drop: Contrast | None = None
+    """The gain at the offline mix, less that at the online one."""
+    measured_on: str = ""
+    rows: int = 0
+
+
+@dataclass(frozen=True)
+class Mixes:
+    claimed: Measured
+    every: Sequence[Mix]
+    worst: Mix | None
+    seen: Measured | None = None
+    unseen: Measured | None = None
+    drop: Measured | None = None
+
+
+class UnseenSamples(Rule[Settings, Mixes]):
+    """The gain holds only on users and items from history.
+
+    A candidate that memorizes ids shines on an evaluation set full of them, and has nothing to say
+    about the new ones that make up more of the online traffic. Seen means in `train`, or else well
+    supported offline.
+
+    The gain is computed on seen and on unseen rows, and at the offline and at the online mix of the
+    two: on a shadow log if there is one, else offline, else between the arms of the A/B log. It
+    warns or fails by the share of the gain that the online mix removes, so some new items pass.
+    """
+
+    name = "unseen-samples"
+    needs = (needs.BOTH_SIDES, needs.TWO_MODELS, IDS)
+    explains = ("segment-loss", "score-shift", "exposure-bias", "underpowered")
+    Settings = Settings
+    _mixes: Sequence[Mix] | None = None
+
+    def measure(self, context: Context) -> Mixes:
+        mixes, claimed = self._both_mixes(context), context.measure(unsampled(context))
+        worst = _worst(context, mixes)
+        if not worst:
+            return Mixes(claimed, mixes, None)
+        gains = (
+            gain and context.kernel.measure(gain) for gain in (worst.seen, worst.unseen, worst.drop)
+        )
+        return Mixes(claimed, mixes, worst, *gains)
+
+    def judge(self, measured: Mixes, roots: Sequence[Finding]) -> Finding:
+        evidence: dict[str, object] = {}
+        for mix in measured.every:
+            evidence[f"unseen_{mix.entity}s_offline_share"] = mix.offline_share
+            evidence[f"unseen_{mix.entity}s_online_share"] = mix.online_share
+        worst, drop, claimed = measured.worst, measured.drop, measured.claimed
+        if not worst or not drop:
+            if any(mix.online_share - mix.offline_share >= 0.25 for mix in measured.every):
+                summary = "Many online rows are unseen, and too few rows show the gain on them."
+                return self.finding("inconclusive", summary, evidence=evidence)
+            summary = "Unseen users and items are about as common online as offline."
+            return self.finding("pass", summary, evidence=evidence)
+
+        status: Status = "pass"
+        if claimed.above(0) and drop.above(0, alpha=0.01):
+            status = self.settings.status(drop.value, claimed.value)
+        if worst.measured_on == "the arms" and status == "warn":
+            status = "pass"  # Each arm is measured on its own choices, which blurs a small loss.
+        effect = (
+            f"costs {points(drop.value)} of the gain" if drop.above(0) else "leaves the gain alone"
+        )
+        summary = (
+            f"Unseen {worst.entity}s make up {percent(worst.online_share)} of online rows against "
+            f"{percent(worst.offline_share)} offline, which {effect}"
+        ) + (f": on them it is {interval(measured.unseen)}." if measured.unseen else ".")
+        name, fired = ENTITIES[worst.entity], status != "pass"
+        # A fault in serving that hits seen rows too leaves no gain there.
+        gain_on_seen = (
+            measured.seen and measured.seen.above(0) and worst.measured_on != "both sides"
+        )
+        gains = {f"seen {worst.entity}s": measured.seen, f"unseen {worst.entity}s": measured.unseen}
+        return self.finding(
+            status,
+            summary,
+            remedy=f"Evaluate on later days, with new {worst.entity}s at their online share. Give the "
+            "candidate content features to fall back on, and drop ids at random in training.",
+            symptom_of=failed_root(roots) if not gain_on_seen else _memorized(roots),
+            features=[name] if fired else [],
+            subjects=[Subject(name=name, status=status, detail=summary)] if fired else [],
+            evidence=evidence
+            | {
+                "seen_gain": measured.seen,
+                "unseen_gain": measured.unseen,
+                "measured_on": worst.measured_on,
+            },
+            charts=[gains_chart("The gain", gains)],
+        )
+
+    def corrections(self, context: Context) -> Sequence[Correction]:
+        def remix(running: Running) -> Running:
+            if unmet := self.unmet(context.sources):
+                raise CannotJudge(f"Needs {unmet}.")
+            online, mixes = context.sources["online"], self._both_mixes(context)
+            shifted = any(mix.online_share - mix.offline_share >= MORE_ONLINE for mix in mixes)
+            if not shifted or any(auc.table == online.table for auc, _ in running.gain.terms):
+                return replace(running, rows=online.rows, note="The rows so far have that mix.")
+            worst = _worst(context, mixes)
+            if not worst or not worst.drop or worst.measured_on in ("the arms", "both sides"):
+                raise CannotJudge("Too few seen and unseen rows were scored by both models.")
+            return running.plus(worst.drop * -1, worst.rows, f"Measured on {worst.measured_on}.")
+
+        return [Correction(70, "At the online mix of seen and unseen", remix)]
+
+    def _both_mixes(self, context: Context) -> Sequence[Mix]:
+        offline, online = context.sources["offline"], context.sources["online"]
+        context.demand_enough(offline, online)
+        if self._mixes is None:
+            self._mixes = [
+                _mix(context, entity, self.settings.support)
+                for entity, role in ENTITIES.items()
+                if offline.has(role) and online.has(role)
+            ]
+        return self._mixes
+
+
+def _memorized(roots: Sequence[Finding]) -> str | None:
+    """A leak also favours the rows that history knows."""
+    return failed_root(roots, "time-leakage", "negative-sampling")
+
+
+def _worst(context: Context, mixes: Sequence[Mix]) -> Mix | None:
+    drops = [(context.kernel.value(mix.drop), mix) for mix in mixes if mix.drop]
+    known = [(drop, mix) for drop, mix in drops if drop is not None]
+    return max(known, key=lambda pair: pair[0])[1] if known else None
+
+
+def _mix(context: Context, entity: str, support: int) -> Mix:
+    offline, online, train = (
+        getattr(context.sources, role) for role in ("offline", "online", "train")
+    )
+    trained = bool(train and train.has(ENTITIES[entity]))
+    context.engine.materialize(
+        f"_seen_{entity}",
+        f"""SELECT _{entity} AS id FROM {(train if trained else offline).table}
+WHERE _{entity} IS NOT NULL GROUP BY 1 HAVING count(*) >= {1 if trained else support}""",
+    )
+    seen = f"coalesce(_{entity} IN (SELECT id FROM _seen_{entity}), FALSE)"
+    (here, split_here), (there, split_there) = (_share(context, s, seen) for s in (offline, online))
+    mix = Mix(entity, here, there)
+    if there - here < MORE_ONLINE:
+        return mix
+
+    def remixed(gain: Contrast, now: float, wanted: float) -> Contrast:
+        old, new = (sql.literal(round(f, 6)) for f in ((1 - wanted) / (1 - now), wanted / now))
+        return gain.weighted(f"CASE WHEN {seen} THEN {old} ELSE {new} END")
+
+    served, claimed = online_gain(context), unsampled(context)
+    two_models = online.has("baseline_score", "candidate_score")
+    if split_here and offline.paired and not (online.paired and split_there):
+        gain, drop, on, rows = (
+            claimed,
+            claimed - remixed(claimed, here, there),
+            "offline rows",
+            offline.rows,
+        )
+    elif split_there and two_models:
+        on = "the shadow log" if online.paired else "the arms"
+        gain, drop, rows = served, remixed(served, there, here) - served, online.rows
+    elif trained and online.paired and there > 0.5:
+        return replace(
+            mix, seen=claimed, unseen=served, drop=claimed - served, measured_on="both sides"
+        )
+    else:
+        return mix
+    return Mix(entity, here, there, gain.where(seen), gain.where(f"NOT {seen}"), drop, on, rows)
+
+
+def _share(context: Context, source: Source, seen: str) -> tuple[float, bool]:
+    """The unseen share of the traffic, and whether both kinds of row are enough to judge by."""
+    rows = context.shared(sampling).undo(Auc(source.table, ""))
+    kinds = context.engine.rows(f"""
+SELECT {seen} AS seen, sum({rows.weight}) AS weight, count(*) AS n, sum(label) AS positives
+FROM {source.table} WHERE {rows.where} GROUP BY 1""")
+    if not kinds:
+        raise TooLittleData("No row was shown.")
+    unseen = sum(kind["weight"] for kind in kinds if not kind["seen"])
+    split = len(kinds) == 2 and all(context.enough(kind["n"], kind["positives"]) for kind in kinds)
+    return unseen / sum(kind["weight"] for kind in kinds), split
