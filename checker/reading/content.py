@@ -43,6 +43,7 @@ _BY_FAMILY = {
     "map": Content.OBJECT,
 }
 
+_DATE_OR_TIME = times.YEAR_FIRST + r"|^\d\d?[-/.]\d\d?[-/.]\d{4}( |$)|^\d\d:\d\d:\d\d"
 _OF_TEXT = rf"""CASE
     WHEN cell IS NULL THEN 0
     WHEN TRY_CAST(cell AS DOUBLE) IS NOT NULL AND NOT contains(cell, '_') THEN CASE
@@ -53,8 +54,7 @@ _OF_TEXT = rf"""CASE
         ELSE {Content.INTEGER:d} END
     WHEN lower(trim(cell)) IN ('true', 'false') THEN {Content.BOOLEAN:d}
     WHEN {values.is_missing("cell")} THEN 0
-    WHEN regexp_matches(cell, '{times.YEAR_FIRST}|^\d\d?[-/.]\d\d?[-/.]\d{{4}}( |$)|^\d\d:\d\d:\d\d')
-        THEN {Content.TIME:d}
+    WHEN regexp_matches(cell, '{_DATE_OR_TIME}') THEN {Content.TIME:d}
     WHEN starts_with(cell, '[') AND ends_with(cell, ']') THEN {Content.LIST:d}
     WHEN regexp_matches(cell, '^\s*\{{\s*["}}]') THEN {Content.OBJECT:d}
     ELSE {Content.TEXT:d} END"""

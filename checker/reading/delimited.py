@@ -1,4 +1,4 @@
-"""CSV and its relatives. Every cell is read as text, since a sniffed type rounds or drops values."""
+"""CSV and its relatives. Cells are read as text: a sniffed type rounds or drops values."""
 
 import csv
 from collections.abc import Sequence

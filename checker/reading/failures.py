@@ -31,6 +31,8 @@ def _explained(origin: str, message: str) -> AucgapError:
     cause = " ".join(cause.split())[:600].rstrip(".")
     if re.search(r"magic bytes|too small to be a Parquet|[Ff]ooter|TProtocol", cause):
         cause += ". The file is truncated or damaged; write it again"
+    elif "Map keys must be unique" in cause:
+        cause = "a key comes twice in one row of key:value pairs. Reshape that column with sql"
     elif "UTF-8" in cause and "Malformed JSON" in cause:
         return AucgapError(f"{origin}: {cause.partition('. ')[0]}. {NOT_UTF8}")
     elif "Malformed JSON" in cause:

@@ -20,17 +20,19 @@ _ROW_MAKERS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
 def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -> Table:
     origin, setting = tables[OWN_FILES].name, f"sql under [{role}]"
     _check_select(engine, setting, sql, tables)
-    for name, table in tables.items():
-        with blaming(table.name):
-            engine.execute(f"CREATE TEMP VIEW {quote.name(name)} AS {typed(engine, table)}")
     stored = f"_{role}_shaped"
-    with blaming(f"{origin}, {setting}"):
-        # Storing the result renames columns that clash, which would pass them off as features.
-        names = [field.name for field in describe(engine, sql)]
-        named(f"{origin}, {setting}", [Field(name, "", "") for name in names])
-        engine.materialize(stored, sql)
-    for name in tables:
-        engine.execute(f"DROP VIEW temp.{quote.name(name)}")
+    try:
+        for name, table in tables.items():
+            with blaming(table.name):
+                engine.execute(f"CREATE TEMP VIEW {quote.name(name)} AS {typed(engine, table)}")
+        with blaming(f"{origin}, {setting}"):
+            # Storing the result renames columns that clash, which would pass them off as features.
+            names = [field.name for field in describe(engine, sql)]
+            named(f"{origin}, {setting}", [Field(name, "", "") for name in names])
+            engine.materialize(stored, sql)
+    finally:
+        for name in tables:
+            engine.execute(f"DROP VIEW IF EXISTS temp.{quote.name(name)}")
     incidental = {key(f.name) for table in tables.values() for f in table.fields if f.incidental}
     fields = [
         replace(field, incidental=key(field.name) in incidental)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aucgap.checker.engine import Engine
+from aucgap.checker.engine import Engine, Row
 from aucgap.checker.reading import values
 from aucgap.checker.reading.content import contents
 from aucgap.checker.reading.failures import blaming
@@ -108,7 +108,7 @@ def _read(
     if not groups:
         raise no_rows(table.name)
     left_out = {list(faults)[g["reason"]]: g["rows"] for g in groups if g["reason"] is not None}
-    nothing = {"rows": 0, "positives": 0, "with_group": 0, "ranges": [(0.0, 1.0)] * len(names)}
+    nothing: Row = {"rows": 0, "positives": 0, "with_group": 0, "ranges": [(0.0, 1.0)] * len(names)}
     usable = next((g for g in groups if g["reason"] is None), nothing)
 
     unit = "row_number() OVER ()"

@@ -68,6 +68,9 @@ def _open(engine: Engine, config: Config, role: str, data: object) -> Opened:
     with blaming(table.name):
         table = unpacked(engine, table, reading.unpack or (), columns.ignore)
     fields = roles.assign(role, table, columns, settings.columns)
+    if "timestamp" in fields:
+        with blaming(table.name):
+            times.check_not_compact(engine, table, fields["timestamp"], reading)
     return Opened(role, table, reading, columns, fields)
 
 

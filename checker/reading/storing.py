@@ -1,5 +1,6 @@
 """Writes a source once, in the fixed columns of `aucgap.checker.source`, and counts its rows."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 from aucgap.checker import sql as quote
@@ -26,13 +27,18 @@ class Scoring:
     """The arms whose rows are kept, if the source is divided into arms."""
     paired: bool = False
 
+    def roles(self, stored: Set[str]) -> frozenset[str]:
+        """The fixed columns that a source has, given those that its files have."""
+        scored = {f"{model}_score" for model in _MODELS if getattr(self, model)}
+        arm = {"arm"} if len(self.arms) == 2 else set()
+        return frozenset(stored - {*SCORES, "arm"} | scored | arm)
 
-def scoring_of(source: Opened) -> Scoring:
-    has = source.fields.keys()
+
+def scoring_of(role: str, has: Set[str]) -> Scoring:
     both = has >= set(PAIR)
-    if source.role == "train":
+    if role == "train":
         return Scoring(None, None)
-    if source.role == "online" and "arm" in has:
+    if role == "online" and "arm" in has:
         served = [f"CASE WHEN arm = '{model}' THEN score END" for model in _MODELS]
         if both:
             served = [f"coalesce({own}, {arm})" for own, arm in zip(PAIR, served, strict=True)]
@@ -45,7 +51,7 @@ def scoring_of(source: Opened) -> Scoring:
 
 
 def store(engine: Engine, source: Opened, extras: Extras, experiment: Experiment) -> None:
-    scoring = scoring_of(source)
+    scoring = scoring_of(source.role, source.fields.keys())
     converted = [f"{sql} AS {role}" for role, sql in _fixed(source, scoring, experiment).items()]
     converted += [f"{sql} AS {column.sql}" for column, sql in extras.expressions.items()]
     label = "label" if source.role in _SERVED else "coalesce(label, CASE WHEN NOT shown THEN 0 END)"
@@ -108,7 +114,7 @@ def publish(
     engine: Engine, source: Opened, extras: Extras, experiment: Experiment, mature_by: int | None
 ) -> Source:
     """The views over a stored source. Rows after the time `mature_by` are immature."""
-    scoring, stored = scoring_of(source), _stored(source)
+    scoring, stored = scoring_of(source.role, source.fields.keys()), _stored(source)
     paired = scoring.paired
     if paired and scoring.arms:
         # Some A/B logs have both columns, but fill only that of the arm that served.
@@ -147,8 +153,6 @@ def publish(
     keep = " AND ".join(f"({faults[name]}) IS NOT TRUE" for name in left_out) or "true"
     engine.view(table, f"SELECT {columns} FROM {stored} WHERE {keep}")
 
-    roles = source.fields.keys() - {*SCORES, "arm"} | ({"arm"} if is_experiment else set())
-    roles |= {f"{model}_score" for model in _MODELS if getattr(scoring, model)}
     score_range = {}
     for model in _MODELS:
         if scored := [group for group in usable if group[f"{model}_low"] is not None]:
@@ -159,7 +163,7 @@ def publish(
         name=source.table.name,
         table=table,
         all_rows=all_rows,
-        roles=frozenset(roles),
+        roles=scoring.roles(source.fields.keys()),
         rows=sum(group["rows"] for group in usable),
         positives=sum(group["positives"] for group in usable),
         left_out=left_out,

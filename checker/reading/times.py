@@ -4,11 +4,12 @@ from aucgap.checker import sql as quote
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError, suggestion
 from aucgap.checker.reading import values
-from aucgap.checker.reading.table import Field
+from aucgap.checker.reading.table import Field, Table
 from aucgap.checker.source_settings import Reading
 
 YEAR_FIRST = r"^\s*\d{4}[-/]\d\d?[-/]\d\d?([ T]|$)"
 YEAR_LAST = r"^\s*\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)([ T,]|$)"
+_COMPACT = ("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
 _HAS_ZONE = r":\d\d(\.\d+)?\s*([-+]\d|[A-Za-z])"
 
 
@@ -18,6 +19,25 @@ def check_zone(engine: Engine, zone: str | None) -> None:
         if zone.lower() not in map(str.lower, known):
             hint = suggestion(zone, known) or ' Use a name such as "Asia/Shanghai".'
             raise AucgapError(f"The timezone {zone!r} is unknown.{hint}")
+
+
+def check_not_compact(engine: Engine, table: Table, field: Field, reading: Reading) -> None:
+    """20240131 would pass for seconds in 1970, and 20240131235959 for milliseconds in 2611."""
+    if reading.time_format or field.family == "time":
+        return
+    digits = "CASE length(cell) {} END".format(
+        " ".join(f"WHEN {len(form) + 2} THEN try_strptime(cell, '{form}')" for form in _COMPACT)
+    )
+    head = engine.row(f"""
+        SELECT min(cell) AS first, bool_and(starts_with(cell, '20') AND {digits} IS NOT NULL) AS all
+        FROM (SELECT {values.identifier(field)} AS cell FROM {table.sql} LIMIT 1000)
+        WHERE cell IS NOT NULL""")
+    if head["all"]:
+        form = next(form for form in _COMPACT if len(form) + 2 == len(head["first"]))
+        raise AucgapError(
+            f"{table.name}: column {field.name!r} holds {head['first']}, which looks like a date "
+            f'rather than an epoch. Set time_format = "{form}" under [input] or the source.'
+        )
 
 
 def microseconds(field: Field, reading: Reading) -> str:

@@ -12,6 +12,11 @@ from aucgap.checker.reading.content import Content, contents, head_contents
 from aucgap.checker.reading.roles import ROLES
 from aucgap.checker.reading.table import Field, Table, describe, key, named, project
 
+# Hive writes a map with \x02 between entries and \x03 within them.
+_BETWEEN = r",;|\s\x02"
+_WITHIN = r":=\x03"
+_KEY = f"[^{_BETWEEN}{_WITHIN}]+"
+
 
 def unpacked(
     engine: Engine, table: Table, pairs: Collection[str], ignore: Collection[str] = ()
@@ -95,19 +100,13 @@ def _json_path(name: str) -> str:
 
 
 def _pairs_as_map(field: Field) -> str:
-    """Pairs part at , ; | tab or \\x02, or at spaces where the text has none of those."""
-    text = f"trim({values.category(field)})"
-    marks = r"[,;|\t\x02]"
-    # A mark parts pairs only where a key follows it, so that a value may hold one.
-    start = r"\s*([^,;|\t\x02:=\x03]+[:=\x03])"
-    marked = rf"""CASE WHEN regexp_matches({text}, '{marks}[^,;|\t\x02:=\x03 ]*\s?[^,;|\t\x02:=\x03 ]+[:=\x03]')
-        THEN regexp_replace({text}, '{marks}{start}', chr(30) || '\1', 'g')
-        ELSE regexp_replace({text}, '\s+([^\s:=\x03]+[:=\x03])', chr(30) || '\1', 'g') END"""
+    """Pairs part at , ; | tab, \\x02 or space, but only before a key, so a value may hold these."""
+    text = f"trim({values.category(field)}, ' ,;|')"
+    marked = rf"regexp_replace({text}, '[{_BETWEEN}]+({_KEY}[{_WITHIN}])', chr(30) || '\1', 'g')"
     complaint = "which is not a list of key:value pairs. Mend it, or take the column out of unpack"
-    return rf"""map_from_entries(list_transform(string_split({marked}, chr(30)), lambda pair:
-        CASE WHEN regexp_matches(pair, '^[^:=\x03]+[:=\x03]')
-        THEN (trim(regexp_extract(pair, '^[^:=\x03]+')),
-              trim(regexp_replace(pair, '^[^:=\x03]+.', ''), ' ,;|'))
+    return f"""map_from_entries(list_transform(string_split({marked}, chr(30)), lambda pair:
+        CASE WHEN regexp_matches(pair, '^{_KEY}[{_WITHIN}]')
+        THEN (regexp_extract(pair, '^{_KEY}'), trim(regexp_replace(pair, '^{_KEY}.', '')))
         ELSE {values.refusal(field, complaint)} END))"""
 
 

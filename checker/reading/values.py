@@ -51,7 +51,8 @@ def binary(field: Field) -> str:
 
 def whole(field: Field) -> str:
     value = number(field)
-    return f"""CASE WHEN {value} = floor({value}) AND abs({value}) < 2e9 THEN CAST({value} AS INTEGER)
+    return f"""CASE
+        WHEN {value} = floor({value}) AND abs({value}) < 2e9 THEN CAST({value} AS INTEGER)
         WHEN NOT isnan({value}) THEN {refusal(field, "which is not a whole number. Mend it")} END"""
 
 
