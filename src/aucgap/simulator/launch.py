@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import pyarrow as pa
 from aucgap.simulator.rows import Array, Rows
 from aucgap.simulator.world import VOCABULARY
 
+_HEADER = "# A simulated launch. `aucgap demo` replaces this file and those that it names.\n"
 _START = np.datetime64("2025-03-03", "ms").astype(np.int64)
 _ROLES = (
     *("user_id", "item_id", "request_id", "timestamp", "position", "propensity", "shown", "arm"),
@@ -33,17 +35,27 @@ class Launch:
     would be, takes over from the baseline. It is a sum of chances, with no click noise."""
 
     def write(self, folder: Path | str) -> Path:
-        """Write a Parquet file per role, and the config that names them. Returns its path."""
+        """Write a Parquet file per role, and the config that names them. Returns its path.
+
+        Raises FileExistsError rather than replace files that are not from an earlier simulation.
+        """
         import pyarrow.parquet as pq
 
         folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        config = dict(self.config)
-        for role, table in self.tables.items():
-            pq.write_table(table, folder / f"{role}.parquet")
-            config[role] = {"path": f"{role}.parquet", **config.get(role, {})}
         path = folder / "aucgap.toml"
-        path.write_text("\n".join(_toml_tables(config)), encoding="utf-8")
+        files = {role: folder / f"{role}.parquet" for role in self.tables}
+        if not (path.exists() and path.read_bytes().startswith(_HEADER.encode())):
+            for file in (path, *files.values()):
+                if file.exists():
+                    raise FileExistsError(errno.EEXIST, "It is not from a simulation", str(file))
+        config = dict(self.config)
+        for role, file in files.items():
+            config[role] = {"path": file.name, **config.get(role, {})}
+        folder.mkdir(parents=True, exist_ok=True)
+        # The config goes first: its header is what lets a second try replace half-written files.
+        path.write_bytes("\n".join([_HEADER, *_toml_tables(config)]).encode())
+        for role, file in files.items():
+            pq.write_table(self.tables[role], file)
         return path
 
 

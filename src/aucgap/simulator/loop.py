@@ -161,7 +161,8 @@ class _Loop:
         pipeline = self.pipeline
         logged = through(pipeline.backfill, history)
         sampled = through(pipeline.sampling, logged)
-        offset = float(np.log(np.sum(sampled["label"] == 0) / np.sum(logged["label"] == 0)))
+        kept = np.sum((sampled["label"] == 0) & sampled.get("shown", True))
+        offset = float(np.log(kept / np.sum(logged["label"] == 0)))
         self.train = through(pipeline.training, sampled)
         self.test = through([*pipeline.backfill, *pipeline.sampling], self.evaluation)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from aucgap.simulator.faults.leakage import declare_update_time, dwell_seconds
+from aucgap.simulator.faults.leakage import add_item_rate, declare_update_time, dwell_seconds
 from aucgap.simulator.pipeline import Pipeline, setting
 from aucgap.simulator.rows import Array, Rows, log_odds, sigmoid, take
 
@@ -84,6 +84,12 @@ def update_times(pipeline: Pipeline) -> None:
     declare_update_time(pipeline, "item_rating")
 
 
+def lagged_rate(pipeline: Pipeline) -> None:
+    """The candidate also reads the item's click rate, honestly: that of the day before."""
+    if "item_ctr_1d" not in pipeline.candidate_features:
+        add_item_rate(pipeline, overrun=0)
+
+
 BY_NAME: Mapping[str, Callable[[Pipeline], None]] = {
     "downsampled": downsampled,
     "float32": float32,
@@ -95,4 +101,5 @@ BY_NAME: Mapping[str, Callable[[Pipeline], None]] = {
     "threshold": threshold,
     "outcome-column": outcome_column,
     "update-times": update_times,
+    "lagged-rate": lagged_rate,
 }

@@ -47,6 +47,7 @@ QUIRKS = (
     "threshold",
     "outcome-column",
     "update-times",
+    "lagged-rate",
 )
 """What a healthy launch may have, and no rule should object to."""
 

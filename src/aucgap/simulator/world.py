@@ -58,7 +58,7 @@ SIGNALS: Mapping[str, Callable[[Array], Array]] = {
     "match_type": _quartile,
     "thumbnail_appeal": _fraction,
     "brand_loyalty": _fraction,
-    "retrieval_score": _fraction,
+    "retrieval_score": lambda z: _fraction(z + 5),
     "seller_visits_30d": lambda z: np.maximum(7 + 2.5 * z, 0).round(),
 }
 """Features that a candidate can add, each a view of a standard normal trait of the impression."""

@@ -73,7 +73,7 @@ def catalogue(pipeline: Pipeline) -> str:
         drawn = pipeline.world.describe(f"catalogue {rows['request_id'][0]}", visits, items)
         _, first = np.unique(drawn["impression"], return_index=True)
         drawn = take(drawn, first[~np.isin(drawn["impression"][first], rows["impression"])])
-        drawn[name] = SIGNALS[name](dice.normal("not retrieved", drawn["impression"]) - 1.2)
+        drawn[name] = SIGNALS[name](2 * dice.normal("not retrieved", drawn["impression"]) - 6)
         nothing = np.zeros(len(drawn["item_id"]), np.int64)
         drawn = through(pipeline.backfill, drawn | {"label": nothing})
         drawn |= {"label": nothing, "shown": nothing > 0, "position": nothing}

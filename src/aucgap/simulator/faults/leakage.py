@@ -11,22 +11,7 @@ from aucgap.simulator.world import DAY, ITEM_IDS, Signal
 
 def same_day_rate(pipeline: Pipeline) -> str:
     """Serving has yesterday's click rate; the backfill's window runs on into the row's own day."""
-
-    def rate(rows: Rows, overrun: float) -> Array:
-        item, time, label = (
-            np.concatenate([log[name] for log in pipeline.traffic])
-            for name in ("item_id", "timestamp", "label")
-        )
-        read_on_day = (time - int(overrun * DAY)) // DAY + 1
-        counted = read_on_day * ITEM_IDS + item
-        wanted = rows["timestamp"] // DAY * ITEM_IDS + rows["item_id"]
-        clicks, views = (np.bincount(counted, w, wanted.max() + 1)[wanted] for w in (label, None))
-        smoothed: Array = (clicks + 2 * pipeline.scenario.click_rate) / (views + 2)
-        return smoothed.round(5)
-
-    pipeline.candidate_features.append("item_ctr_1d")
-    pipeline.backfill.append(setting("item_ctr_1d", lambda rows: rate(rows, pipeline.strength)))
-    pipeline.serving.append(setting("item_ctr_1d", lambda rows: rate(rows, 0)))
+    add_item_rate(pipeline, overrun=pipeline.strength)
     return "item_ctr_1d"
 
 
@@ -58,6 +43,27 @@ def outcome_feature(pipeline: Pipeline) -> str:
     )
     pipeline.serving.append(setting("dwell_seconds", lambda rows: np.zeros(len(rows["item_id"]))))
     return "dwell_seconds"
+
+
+def add_item_rate(pipeline: Pipeline, overrun: float) -> None:
+    """Give the candidate the item's click rate over 24 hours. Online they end at the last midnight,
+    and offline `overrun` days after it."""
+
+    def rate(rows: Rows, days_late: float) -> Array:
+        item, time, label = (
+            np.concatenate([log[name] for log in pipeline.traffic])
+            for name in ("item_id", "timestamp", "label")
+        )
+        read_on_day = (time - int(days_late * DAY)) // DAY + 1
+        counted = read_on_day * ITEM_IDS + item
+        wanted = rows["timestamp"] // DAY * ITEM_IDS + rows["item_id"]
+        clicks, views = (np.bincount(counted, w, wanted.max() + 1)[wanted] for w in (label, None))
+        smoothed: Array = (clicks + 2 * pipeline.scenario.click_rate) / (views + 2)
+        return smoothed.round(5)
+
+    pipeline.candidate_features.append("item_ctr_1d")
+    pipeline.backfill.append(setting("item_ctr_1d", lambda rows: rate(rows, overrun)))
+    pipeline.serving.append(setting("item_ctr_1d", lambda rows: rate(rows, 0)))
 
 
 def declare_update_time(pipeline: Pipeline, feature: str) -> str:

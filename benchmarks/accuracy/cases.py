@@ -1,0 +1,109 @@
+"""The launches to check. Each is drawn from the seed and its own id, so any can be run alone."""
+
+import itertools
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from aucgap.simulator import FORMS, QUIRKS, Scenario
+from benchmarks.accuracy.expectations import NEEDS, PAIRS, RULE_OF, SHOWN_BY, STRENGTHS
+
+SIZES = ((40_000, 0.2), (60_000, 0.12), (80_000, 0.12), (160_000, 0.04))
+"""Rows and click rate: 6,400 to 9,600 clicks. Smaller logs are the sensitivity table's subject."""
+MILD_QUIRKS = ("float32", "drift", "new-items", "update-times")
+"""Those that can go with any fault, since they hide the signs of none."""
+
+SMALL_FAULTS = (
+    ("same-day-rate", "shadow"),
+    ("null", "ab"),
+    ("units", "shadow"),
+    ("user-rate", "offline"),
+    ("popularity", "later-shadow"),
+)
+SMALL_STRENGTHS = (0.1, 0.3, 1)
+SMALL_ROWS = (5_000, 20_000, 80_000)
+LIFTS = (-0.01, 0.01, 0.05)
+LIFT_ROWS = (20_000, 80_000, 320_000)
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    scenario: Scenario
+    lift: float | None = None
+    """A true lift to aim the scenario's gain at."""
+
+    @property
+    def group(self) -> str:
+        return self.id.partition("/")[0]
+
+
+def boosted_trees(inputs, labels):
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    trees = HistGradientBoostingClassifier(
+        max_iter=50, max_depth=3, learning_rate=0.25, early_stopping=False, random_state=0
+    ).fit(inputs, labels)
+    return lambda rows: trees.predict_proba(rows)[:, 1]
+
+
+def cases(seed: int, scale: float = 1) -> Iterator[Case]:
+    def repeated(name: str, count: int) -> Iterator[tuple[str, random.Random]]:
+        for number in range(max(1, round(count * scale))):
+            yield f"{name}/{number}", random.Random(f"{seed} {name}/{number}")
+
+    for variant, forms in SHOWN_BY.items():
+        for form in forms:
+            for name, draw in repeated(f"faults/{variant}/{form}", 2 if len(forms) == 1 else 1):
+                scenario = _with_faults(draw, (variant,), form)
+                yield Case(name, replace(scenario, strength=draw.choice(STRENGTHS[variant])))
+    for pair in PAIRS:
+        forms = [form for form in SHOWN_BY[pair[0]] if form in SHOWN_BY[pair[1]]]
+        for name, draw in repeated(f"pairs/{'+'.join(pair)}", 2):
+            yield Case(name, _with_faults(draw, pair, draw.choice(forms)))
+    for form in FORMS:
+        for name, draw in repeated(f"healthy/{form}", 26):
+            quirks = tuple(quirk for quirk in QUIRKS if draw.random() < 0.3)
+            yield Case(name, replace(_any(draw, form), quirks=quirks))
+        for name, draw in repeated(f"retrains/{form}", 4):
+            yield Case(name, replace(_any(draw, form), gain=0))
+        for name, draw in repeated(f"graded/{form}", 3):
+            yield Case(name, replace(_any(draw, form), gain=round(draw.uniform(-0.6, 0.8), 2)))
+    for (variant, form), strength, rows in itertools.product(
+        SMALL_FAULTS, SMALL_STRENGTHS, SMALL_ROWS
+    ):
+        for name, draw in repeated(f"small-faults/{variant}/{strength}/{rows}", 2):
+            plain = Scenario(draw.getrandbits(32), (RULE_OF[variant],), (variant,))
+            yield Case(name, replace(plain, strength=strength, form=form, rows=rows))
+    for lift, rows in itertools.product(LIFTS, LIFT_ROWS):
+        for name, draw in repeated(f"small-lifts/{lift}/{rows}", 2):
+            plain = Scenario(draw.getrandbits(32), form="ab", rows=rows, train=False, random=True)
+            yield Case(name, plain, lift)
+
+
+def _any(draw: random.Random, form: str) -> Scenario:
+    rows, click_rate = draw.choice(SIZES)
+    return Scenario(
+        seed=draw.getrandbits(32),
+        form=form,
+        rows=rows,
+        click_rate=click_rate,
+        slate=(10, 100) if draw.random() < 0.35 else (5, 16),
+        train=draw.random() < 0.5,
+        random=draw.random() < 0.5,
+        propensity=draw.random() < 0.1,
+        categorical=draw.random() < 0.35,
+        learner=boosted_trees if draw.random() < 0.25 else None,
+        quirks=tuple(quirk for quirk in MILD_QUIRKS if draw.random() < 0.25),
+    )
+
+
+def _with_faults(draw: random.Random, variants: tuple[str, ...], form: str) -> Scenario:
+    faults = tuple(RULE_OF[variant] for variant in variants)
+    scenario = replace(_any(draw, form), faults=faults, variants=variants)
+    for variant in variants:
+        scenario = replace(scenario, **draw.choice(NEEDS.get(variant, ({},))))
+    if {"clickbait", "latency"} & set(variants):
+        # These are defined by a lift that is sure, which takes twice the clicks of the others.
+        scenario = replace(scenario, rows=160_000, click_rate=0.12)
+    return scenario
