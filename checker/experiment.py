@@ -59,20 +59,22 @@ def experiment(context: Context) -> Experiment:
             found.append(_outcome(name, "user", {arm: r.per_unit() for arm, r in ratios.items()}))
         return found
 
-    empty = {"row_count": 0, "units": 0, "positives": 0}
+    empty = {"row_count": 0, "units": 0, "users": 0, "positives": 0}
     counts = {arm: by_arm.get(arm, empty) for arm in ARMS}
     return Experiment(
         arms=[
             Arm(
                 name=arm,
                 rows=row["row_count"],
-                users=row["units"] if by_user else None,
+                users=row["users"] if by_user else None,
                 positives=row["positives"],
             )
             for arm, row in counts.items()
         ],
         units=sum(row["units"] for row in counts.values()),
-        label=lifts(0, "label"),
+        label=lifts(
+            0, context.config.online.columns.label or context.config.columns.label or "label"
+        ),
         outcomes=[lift for index, name in enumerate(values, 1) for lift in lifts(index, name)],
     )
 
@@ -92,7 +94,7 @@ def postmortem(context: Context) -> dict[str, Any]:
         "lift": lift.estimate() if lift else None,
         "outcomes": [
             OutcomeLift(**vars(outcome) | {"lift": outcome.lift and outcome.lift.estimate()})
-            for outcome in overall.label + overall.outcomes
+            for outcome in overall.label[1:] + overall.outcomes
         ],
         "lift_by_day": _by_day(context, source) if source.has("timestamp") else [],
         "lift_by_segment": [
@@ -154,13 +156,13 @@ def _moments(context: Context, values: Sequence[str], part: str = "0", limit: in
     return context.engine.rows(f"""
         WITH units AS (
             SELECT {part} AS part, arm, count(*) AS row_count, sum(label) AS positives,
-                   sum(weight) AS x, {totals}
+                   least(count(_user), 1) AS users, sum(weight) AS x, {totals}
             FROM {context.sources["online"].table}
             WHERE weight > 0
             GROUP BY 1, arm, _unit
         ),
         arms AS (
-            SELECT part, arm, count(*) AS units, sum(row_count) AS row_count,
+            SELECT part, arm, count(*) AS units, sum(users) AS users, sum(row_count) AS row_count,
                    sum(positives) AS positives, avg(x) AS x, var_samp(x) AS xx, {moments},
                    sum(sum(row_count)) OVER (PARTITION BY part) AS part_rows
             FROM units GROUP BY part, arm

@@ -10,29 +10,19 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from aucgap.checker.engine import Engine
+from aucgap.checker import placements
+from aucgap.checker.engine import Engine, Row
 from aucgap.checker.sql import literal
 from aucgap.checker.statistics import Measured
 
-BINS_PER_E = 4096
-"""Binned scores are tied if they differ by less than one part in this many."""
 MAX_BINNING_ERROR = 5e-4
 """If binning could move an AUC by more, even with every tied pair one way, it is done exactly."""
 
 Average = Literal["impressions", "equal", "clicks", "pooled"]
-
-# What a group's pairs are multiplied by. The first three give a mean of the groups' own AUCs.
-# `pooled` divides by no count of pairs, which position weights can bring to zero or below.
-_GROUP_FACTOR: Mapping[Average, str] = {
-    "impressions": "(pos + neg) / pairs",
-    "equal": "1 / pairs",
-    "clicks": "pos / pairs",
-    "pooled": "1 / (pos + neg)",
-}
 
 
 @dataclass(frozen=True)
@@ -91,10 +81,10 @@ class Contrast:
         return self.map(lambda auc: replace(auc, **changes))
 
     def where(self, condition: str) -> Contrast:
-        return self.map(lambda auc: replace(auc, where=f"{auc.where} AND ({condition})"))
+        return self.map(lambda auc: replace(auc, where=f"({auc.where}) AND ({condition})"))
 
     def weighted(self, factor: str) -> Contrast:
-        return self.map(lambda auc: replace(auc, weight=f"{auc.weight} * ({factor})"))
+        return self.map(lambda auc: replace(auc, weight=f"({auc.weight}) * ({factor})"))
 
 
 @dataclass(frozen=True)
@@ -107,11 +97,12 @@ class Placed:
     rows: int
     pairs: float
     units: int
+    """Under a grouping, only those that have a pair to compare."""
     positive_units: int
-    negative_units: int
-    groups: int
+    negative_units: int = 0
+    groups: int = 0
     """Groups that have a pair to compare."""
-    groups_left_out: int
+    groups_left_out: int = 0
 
 
 class Kernel:
@@ -121,16 +112,20 @@ class Kernel:
         self._engine = engine
         self._placed: dict[Auc, Placed] = {}
         self._measured: dict[Contrast, Measured | None] = {}
+        self._groups: dict[Auc, tuple[str, str, Row]] = {}
         self.asked: list[Auc] = []
         """Every AUC asked for, in order, so that a finding can show its SQL."""
 
     def place(self, auc: Auc) -> Placed:
         self.asked.append(auc)
+        if not auc.group:
+            auc = replace(auc, average="impressions")
         exact = replace(auc, exact=True)
         if auc.group or exact in self._placed:
             auc = exact
         if auc not in self._placed:
-            self._placed[auc] = self._compute(auc, f"_units_{len(self._placed)}")
+            compute = self._grouped if auc.group else self._overall
+            self._placed[auc] = compute(auc, f"_units_{len(self._placed)}")
         return self._placed[auc]
 
     def value(self, contrast: Contrast) -> float | None:
@@ -150,32 +145,55 @@ class Kernel:
             self._measured[contrast] = None if value is None else self._with_error(contrast, value)
         return self._measured[contrast]
 
-    def _compute(self, auc: Auc, table: str) -> Placed:
-        sql = _grouped(auc) if auc.group else _exact(auc) if auc.exact else _binned(auc)
+    def _overall(self, auc: Auc, table: str) -> Placed:
+        bins_sql = placements.bins(auc)
+        self._engine.materialize("_units_bins", bins_sql)
+        bins = self._engine.row("""
+            SELECT coalesce(sum(row_count), 0) AS row_count,
+                   coalesce(sum(bin_pos * neg_all), 0) AS pairs,
+                   coalesce(sum(abs(doubt)), 0) AS doubt
+            FROM _units_bins""")
+        tolerance = 0 if auc.exact else MAX_BINNING_ERROR * max(bins["pairs"], 0)
+        if bins["doubt"] <= tolerance:
+            sql = placements.units_overall(auc, "_units_bins", "tie")
+        else:
+            even = self._engine.row(placements.even_weights(auc))["_units_even"]
+            sql = placements.units_overall(auc, "_units_bins", "rank" if even else "sum")
         self._engine.materialize(table, sql)
-        total = self._engine.row(f"""
-            SELECT sum(pos_hits) AS hits, coalesce(sum(pos_pairs), 0) AS pairs,
-                   sum(doubt) AS doubt, coalesce(sum(row_count), 0) AS row_count,
-                   count(*) AS units,
-                   count(*) FILTER (pos_pairs <> 0) AS positive_units,
-                   count(*) FILTER (neg_pairs <> 0) AS negative_units,
-                   coalesce(sum(used), 0) AS used, coalesce(sum(unused), 0) AS unused
-            FROM {table}""")
-        pairs = total["pairs"]
-        if pairs > 0 and total["doubt"] > MAX_BINNING_ERROR * pairs:
-            return self._compute(replace(auc, exact=True), table)
-        return Placed(
-            value=total["hits"] / pairs if pairs > 0 else None,
-            table=table,
-            sql=sql,
-            rows=total["row_count"],
-            pairs=pairs,
-            units=total["units"],
-            positive_units=total["positive_units"],
-            negative_units=total["negative_units"],
-            groups=total["used"],
-            groups_left_out=total["unused"],
+        return self._total(
+            table,
+            "count(*) FILTER (neg_pairs <> 0) AS negative_units",
+            sql=f"CREATE TABLE _units_bins AS\n{bins_sql};\n\n{sql}",
+            rows=bins["row_count"],
         )
+
+    def _grouped(self, auc: Auc, table: str) -> Placed:
+        # Scores that leave out no row share one table of groups.
+        unscored = self._engine.rows(placements.an_unscored_row(auc))
+        key = replace(auc, score=auc.score if unscored else "0", average="equal")
+        if key not in self._groups:
+            name, groups_sql = f"_units_groups_{len(self._groups)}", placements.groups(key)
+            self._engine.materialize(name, groups_sql)
+            counts = f"SELECT count(*) AS n, coalesce(sum(row_count), 0) AS row_count FROM {name}"
+            self._groups[key] = name, groups_sql, self._engine.row(counts)
+        name, groups_sql, groups = self._groups[key]
+        sql = placements.units_grouped(auc, name)
+        self._engine.materialize(table, sql)
+        placed = self._total(
+            table,
+            "coalesce(sum(used), 0) AS groups",
+            sql=f"CREATE TABLE {name} AS\n{groups_sql};\n\n{sql}",
+            rows=groups["row_count"],
+        )
+        return replace(placed, groups_left_out=groups["n"] - placed.groups)
+
+    def _total(self, table: str, counts: str, sql: str, rows: int) -> Placed:
+        total = self._engine.row(f"""
+            SELECT sum(pos_hits) AS hits, coalesce(sum(pos_pairs), 0) AS pairs, count(*) AS units,
+                   count(*) FILTER (pos_pairs <> 0) AS positive_units, {counts}
+            FROM {table}""")
+        hits, pairs = total.pop("hits"), total["pairs"]
+        return Placed(hits / pairs if pairs > 0 else None, table, sql, rows, **total)
 
     def _with_error(self, contrast: Contrast, value: float) -> Measured:
         if not contrast.terms:
@@ -201,85 +219,3 @@ class Kernel:
             FROM (SELECT sum(influence) AS influence
                   FROM ({" UNION ALL ".join(parts)}) GROUP BY _unit)""")["variance"]
         return Measured(value, round(math.sqrt(variance), 14), min(degrees, default=None))
-
-
-def _weighted_rows(auc: Auc) -> str:
-    clicks = f"{auc.label} / ({auc.examination})" if auc.examination else auc.label
-    return f"""weighted AS (
-    SELECT _unit, {auc.group or auc.stratum or 0} AS part, {auc.score} AS score,
-           CAST({auc.weight} AS DOUBLE) * ({clicks}) AS pos,
-           CAST({auc.weight} AS DOUBLE) * (1 - {clicks}) AS neg
-    FROM {auc.table}
-    WHERE {auc.where} AND ({auc.score}) IS NOT NULL AND ({auc.group or auc.stratum or 0}) IS NOT NULL
-)"""
-
-
-# Under position weights a row is both positive and negative. Its pair with itself is left out.
-_PER_UNIT = """SELECT _unit, count(*) AS row_count, 0 AS used, 0 AS unused,
-       sum(pos * (neg_below - neg / 2)) AS pos_hits, sum(pos * (neg_all - neg)) AS pos_pairs,
-       sum(neg * (pos_all - pos_below - pos / 2)) AS neg_hits,
-       sum(neg * (pos_all - pos)) AS neg_pairs,
-       sum(abs(pos * neg_in_doubt)) / 2 AS doubt
-FROM placed GROUP BY _unit"""
-
-
-def _exact(auc: Auc) -> str:
-    part = "PARTITION BY part" if auc.stratum else ""
-    return f"""WITH {_weighted_rows(auc)},
-placed AS (
-    SELECT _unit, pos, neg, 0 AS neg_in_doubt,
-           sum(neg) OVER up_to - sum(neg) OVER ties / 2 AS neg_below,
-           sum(pos) OVER up_to - sum(pos) OVER ties / 2 AS pos_below, neg_all, pos_all
-    FROM weighted
-    JOIN (SELECT part, sum(neg) AS neg_all, sum(pos) AS pos_all FROM weighted GROUP BY part)
-        USING (part)
-    WINDOW up_to AS ({part} ORDER BY score),
-           ties AS ({part} ORDER BY score RANGE BETWEEN CURRENT ROW AND CURRENT ROW)
-)
-{_PER_UNIT}"""
-
-
-def _binned(auc: Auc) -> str:
-    return f"""WITH {_weighted_rows(auc)},
-binned AS (
-    SELECT *, CAST(sign(score) * floor({BINS_PER_E} * (ln(abs(score) + 1e-300) + 700)) AS INTEGER)
-              AS bin
-    FROM weighted
-),
-bins AS (
-    SELECT part, bin, sum(pos) AS pos, sum(neg) AS neg, min(score) < max(score) AS mixed
-    FROM binned GROUP BY part, bin
-),
-running AS (
-    SELECT part, bin, CASE WHEN mixed THEN neg ELSE 0 END AS neg_in_doubt,
-           sum(neg) OVER up_to - neg / 2 AS neg_below, sum(neg) OVER whole AS neg_all,
-           sum(pos) OVER up_to - pos / 2 AS pos_below, sum(pos) OVER whole AS pos_all
-    FROM bins
-    WINDOW up_to AS (PARTITION BY part ORDER BY bin ROWS UNBOUNDED PRECEDING),
-           whole AS (PARTITION BY part)
-),
-placed AS (SELECT * FROM binned JOIN running USING (part, bin))
-{_PER_UNIT}"""
-
-
-def _grouped(auc: Auc) -> str:
-    usable = "row_count > 1 AND pos > 0" if auc.average == "pooled" else "pairs > 0"
-    return f"""WITH {_weighted_rows(auc)},
-placed AS (
-    SELECT *, sum(neg) OVER up_to - sum(neg) OVER ties / 2 AS neg_below
-    FROM weighted
-    WINDOW up_to AS (PARTITION BY part ORDER BY score),
-           ties AS (PARTITION BY part ORDER BY score RANGE BETWEEN CURRENT ROW AND CURRENT ROW)
-),
-per_group AS (
-    SELECT _unit, count(*) AS row_count, sum(pos) AS pos, sum(neg) AS neg,
-           sum(pos * (neg_below - neg / 2)) AS hits, sum(pos) * sum(neg) - sum(pos * neg) AS pairs
-    FROM placed GROUP BY _unit, part
-),
-scaled AS (
-    SELECT *, CASE WHEN {usable} THEN {_GROUP_FACTOR[auc.average]} END AS factor FROM per_group
-)
-SELECT _unit, sum(row_count) AS row_count, count(factor) AS used,
-       count(*) - count(factor) AS unused, coalesce(sum(factor * hits), 0) AS pos_hits,
-       coalesce(sum(factor * pairs), 0) AS pos_pairs, 0 AS neg_pairs, 0 AS doubt
-FROM scaled GROUP BY _unit"""

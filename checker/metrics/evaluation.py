@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from aucgap.checker.context import Context
-from aucgap.checker.experiment import postmortem
+from aucgap.checker.experiment import ARMS, postmortem
 from aucgap.checker.kernel import Auc, Contrast, Kernel
 from aucgap.checker.metrics.charts import source_charts
 from aucgap.checker.metrics.pointwise import customary_reading, pointwise
 from aucgap.checker.result import Estimate, Evaluation, Groups, Online
-from aucgap.checker.source import Source
+from aucgap.checker.source import Model, Source
 
 
 def evaluate_offline(context: Context) -> Evaluation | None:
@@ -20,9 +22,10 @@ def evaluate_online(context: Context, matched: int) -> Online | None:
     source = context.sources.online
     if source is None:
         return None
-    figures = dict(_evaluate(context, source))
     if source.has("arm"):
+        figures = dict(_evaluate(context, _as_served(context, source)))
         return Online(form="ab", matched=matched, **figures, **postmortem(context))
+    figures = dict(_evaluate(context, source))
     return Online(form="shadow" if source.paired else "single", matched=matched, **figures)
 
 
@@ -42,9 +45,22 @@ def paired_gain(kernel: Kernel, baseline: Auc, candidate: Auc) -> Estimate | Non
     return measured.estimate() if measured else None
 
 
+def _as_served(context: Context, source: Source) -> Source:
+    """An A/B log in which each row has only the score of the model that served it."""
+    if not source.paired:
+        return source
+    scores = ", ".join(f"CASE WHEN arm = '{m}' THEN {m}_score END AS {m}_score" for m in ARMS)
+    context.engine.view(
+        "_as_served",
+        f"""SELECT {scores}, arm, position, label, weight, _user, _request, _unit
+        FROM {source.table}""",
+    )
+    return replace(source, table="_as_served", paired=False)
+
+
 def _evaluate(context: Context, source: Source) -> Evaluation:
     kernel = context.kernel
-    models = [model for model in ("baseline", "candidate") if model in source.score_range]
+    models = [model for model in ARMS if model in source.score_range]
     by_score = pointwise(
         context.engine,
         source.table,
@@ -52,7 +68,7 @@ def _evaluate(context: Context, source: Source) -> Evaluation:
         context.config.rules.get("score-shift", {}).get("thresholds", []),
     )
 
-    def aucs(group: str, role: str) -> dict[str, Auc]:
+    def aucs(group: str, role: str) -> dict[Model, Auc]:
         average = context.config.metrics.gauc_weight
         return {
             model: Auc(source.table, f"{model}_score", group=group, average=average)
@@ -60,11 +76,11 @@ def _evaluate(context: Context, source: Source) -> Evaluation:
             if source.has(role)
         }
 
-    def gain(of: dict[str, Auc]) -> Estimate | None:
+    def gain(of: dict[Model, Auc]) -> Estimate | None:
         paired = source.paired and len(of) == 2
         return paired_gain(kernel, of["baseline"], of["candidate"]) if paired else None
 
-    def groups(of: dict[str, Auc]) -> Groups | None:
+    def groups(of: dict[Model, Auc]) -> Groups | None:
         # Paired models share their groups; the arms of an A/B test each have their own.
         placed = [kernel.place(auc) for auc in of.values()][: 1 if source.paired else 2]
         used, left_out = sum(p.groups for p in placed), sum(p.groups_left_out for p in placed)

@@ -1,0 +1,78 @@
+"""Exact AUC and GAUC without their intervals, by the quickest query that suits the rows."""
+
+from __future__ import annotations
+
+from aucgap.checker.engine import Engine
+from aucgap.checker.kernel import Auc, Average, Kernel
+from aucgap.checker.placements import GROUP_FACTOR
+from aucgap.checker.reading import ScoreRows
+from aucgap.checker.result import Groups
+
+GLANCE_ROWS = 20_000
+FEW_LEVELS = 5_000
+"""With fewer distinct scores in the glance, counting the rows of each beats sorting them."""
+
+
+def auc_alone(engine: Engine, rows: ScoreRows, score: str) -> float | None:
+    positives, negatives = rows.positives, rows.rows - rows.positives
+    if not positives or not negatives:
+        return None
+    glance = f"(SELECT {score} FROM {rows.table} LIMIT {GLANCE_ROWS})"
+    if engine.row(f"SELECT count(DISTINCT {score}) AS n FROM {glance}")["n"] < FEW_LEVELS:
+        value: float = engine.row(
+            auc_of_levels(f"""
+            SELECT {score} AS score, sum(weight * label) AS pos, sum(weight * (1 - label)) AS neg
+            FROM {rows.table} GROUP BY 1""")
+        )["auc"]
+        return value
+    if rows.weighted:
+        return Kernel(engine).place(Auc(_one_unit(rows), score, exact=True)).value
+    # Mann and Whitney's U, from mid-ranks: the mean of a tie's first and last rank.
+    ranks = engine.row(f"""
+        SELECT sum(first) AS first, sum(CAST(round(share * {rows.rows}) AS BIGINT)) AS last
+        FROM (SELECT label, rank() OVER by_score AS first, cume_dist() OVER by_score AS share
+              FROM {rows.table} WINDOW by_score AS (ORDER BY {score}))
+        WHERE label = 1""")
+    twice_u: int = ranks["first"] + ranks["last"] - positives * (positives + 1)
+    return twice_u / (2 * positives * negatives)
+
+
+def gauc_alone(
+    engine: Engine, rows: ScoreRows, score: str, average: Average
+) -> tuple[float | None, Groups]:
+    if rows.weighted:
+        placed = Kernel(engine).place(Auc(_one_unit(rows), score, group="_user", average=average))
+        return placed.value, Groups(used=placed.groups, left_out=placed.groups_left_out)
+    total = engine.row(f"""
+        WITH ranked AS (
+            SELECT _user, label, rank() OVER by_score AS first, cume_dist() OVER by_score AS share
+            FROM {rows.table} WHERE _user IS NOT NULL
+            WINDOW by_score AS (PARTITION BY _user ORDER BY {score})
+        ),
+        sums AS (
+            SELECT count(*) AS n, CAST(sum(label) AS DOUBLE) AS pos,
+                   sum(label * first) AS first, sum(label * share) AS share
+            FROM ranked GROUP BY _user
+        ),
+        scaled AS (
+            SELECT (first + share * n - pos * (pos + 1)) / 2 AS hits, pairs,
+                   CASE WHEN pairs > 0 THEN {GROUP_FACTOR[average]} END AS factor
+            FROM (SELECT *, n - pos AS neg, pos * (n - pos) AS pairs FROM sums)
+        )
+        SELECT sum(factor * hits) / sum(factor * pairs) AS gauc,
+               count(factor) AS used, count(*) - count(factor) AS left_out
+        FROM scaled""")
+    return total.pop("gauc"), Groups(**total)
+
+
+def auc_of_levels(levels: str) -> str:
+    """SQL for the AUC of a query with one row per distinct `score`, and its `pos` and `neg`."""
+    return f"""
+        SELECT sum(pos * (neg_up_to - neg / 2)) / nullif(sum(pos) * sum(neg), 0) AS auc
+        FROM (SELECT pos, neg, sum(neg) OVER (ORDER BY score ROWS UNBOUNDED PRECEDING) AS neg_up_to
+              FROM ({levels}))"""
+
+
+def _one_unit(rows: ScoreRows) -> str:
+    """The rows as a single unit, so that the kernel keeps one line of sums and no more."""
+    return f"(SELECT * REPLACE (0 AS _unit) FROM {rows.table})"

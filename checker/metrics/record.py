@@ -1,0 +1,42 @@
+"""The content of `aucgap metrics --json`."""
+
+from __future__ import annotations
+
+from aucgap.checker.result import Estimate, Groups, ModelMetrics, Record
+
+
+class FeatureWorth(Record):
+    """How far one feature alone brings BER below that of always guessing the larger class."""
+
+    feature: str
+    max_auc: float | None
+    shuffled_max_auc: float | None
+    ber_drop: float
+    shuffled_ber_drop: float
+
+
+class Ceiling(Record):
+    """The best that any model could do on these rows with these features."""
+
+    max_auc: float | None
+    ber: float
+    singleton_share: float
+    """Of the groups of identical rows, those that have one row."""
+    shuffled_max_auc: float | None
+    shuffled_ber: float
+    ber_without_features: float
+    features: list[FeatureWorth] = []
+
+
+class Metrics(Record):
+    """The metrics of one table. Gains are given for two scores: the second minus the first."""
+
+    rows: int
+    positives: int
+    left_out: dict[str, int] = {}
+    """Rows that no metric uses, by reason. They are not among `rows`."""
+    groups: Groups | None = None
+    scores: dict[str, ModelMetrics]
+    auc_gain: Estimate | None = None
+    gauc_gain: Estimate | None = None
+    ceiling: Ceiling | None = None
