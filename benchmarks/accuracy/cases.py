@@ -41,8 +41,15 @@ class Case:
 def boosted_trees(inputs, labels):
     from sklearn.ensemble import HistGradientBoostingClassifier
 
+    # Free trees tell items apart by price and rating. That is a real gain, and it would blur the
+    # faults whose whole gain is meant to be false. The inputs are terms that rise with the label.
     trees = HistGradientBoostingClassifier(
-        max_iter=50, max_depth=3, learning_rate=0.25, early_stopping=False, random_state=0
+        max_iter=50,
+        max_depth=3,
+        learning_rate=0.25,
+        monotonic_cst=[1] * inputs.shape[1],
+        early_stopping=False,
+        random_state=0,
     ).fit(inputs, labels)
     return lambda rows: trees.predict_proba(rows)[:, 1]
 

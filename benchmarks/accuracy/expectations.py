@@ -33,6 +33,10 @@ STRENGTHS = dict.fromkeys(RULE_OF, (1, 1, 0.7, 0.35)) | {
     "latency": (1, 0.7),
 }
 
+REACH = {"one-segment": 0.6, "unseen-items": 0.7, "unseen-users": 0.7}
+"""The share of the online log that a variant touches at full strength, where it is not all of it:
+Android's share of the traffic, and that of newcomers in a shadow log."""
+
 NAMES_ITS_SUBJECT = (
     "time-leakage",
     "missing-features",
@@ -74,7 +78,6 @@ def need_only_warn(scenario: Scenario) -> bool:
     """Whether a single fault is too weak to have to close the gate."""
     rule = scenario.faults[0]
     variant = scenario.variant(rule)
-    # Android has 60% of the traffic.
-    reach = scenario.strength * (0.6 if variant == "one-segment" else 1)
+    reach = scenario.strength * REACH.get(variant, 1)
     costs_no_click = variant in ("no-threshold", "late-clicks")
     return reach < 0.5 or costs_no_click or rule in ("gain-noise", "underpowered")
