@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from aucgap.checker.result import Change, Result
+from aucgap.checker.result import Change, Finding, Result
 from aucgap.reports import digest
 from aucgap.reports import format as fmt
 from aucgap.reports.templating import render_template
@@ -55,6 +55,7 @@ def _render(template: str, result: Result) -> str:
         digest=digest,
         changed=_changed(nightly.changes) if nightly else [],
         causes=digest.causes(result),
+        details=_details,
         crashed=[finding for finding in result.findings if finding.status == "error"],
         waivers=[(finding, waiver) for finding in result.findings for waiver in finding.waivers],
         evaluations=evaluations,
@@ -74,6 +75,15 @@ def _changed(changes: list[Change]) -> list[ChangedRule]:
         ChangedRule(state, rule, fmt.printable(_some(subjects, SUBJECTS_SHOWN)))
         for (state, rule), subjects in names.items()
     ]
+
+
+def _details(finding: Finding) -> list[str]:
+    """The summary speaks of the worst feature, and tonight's news may be another."""
+    lines = list(
+        dict.fromkeys([finding.summary, *(s.detail for s in finding.subjects if s.detail)])
+    )
+    more = len(lines) - SUBJECTS_SHOWN
+    return lines[:SUBJECTS_SHOWN] + ([f"The report has {more} more."] if more > 0 else [])
 
 
 def _some(names: list[str], most: int) -> str:

@@ -16,7 +16,7 @@ def finding(rule, status, *subjects, **fields):
         status=status,
         summary=f"What {rule} saw.",
         remedy=f"Mend {rule}.",
-        subjects=[Subject(name=name, status=status) for name in subjects],
+        subjects=[Subject(name=name, status=status, detail=f"{name} is off.") for name in subjects],
         **fields,
     )
 

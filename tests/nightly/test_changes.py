@@ -34,6 +34,12 @@ def test_a_rule_that_still_fires_is_not_called_resolved():
     }
 
 
+def test_a_symptom_is_not_new_and_not_resolved():
+    tonight = [finding("skew", "fail"), finding("shift", "warn", symptom_of="skew")]
+    assert states([], tonight) == {("skew", None): "new"}
+    assert states([finding("shift", "warn")], tonight)["shift", None] == "open"
+
+
 def test_each_night_is_compared_with_the_last_on_which_the_rule_ran():
     rng = random.Random(5)
     for _ in range(300):

@@ -49,7 +49,7 @@ def test_only_the_sources_are_dated(team):
     team.configure(
         text="""
         offline = { path = "eval/{date-7}", columns = { ignore = ["x_{date:%d}"] } }
-        online = { sql = "SELECT * FROM log WHERE dt = '{date}'" }
+        online = { sql = "SELECT * FROM log WHERE dt = '{date}'", tables = { log = "{date+1}" } }
         train = { path = "train/{date-1}" }
         random = { path = "random/{date}" }
         waivers = [{ rule = "feature-skew", reason = "{date}", expires = 2026-01-01 }]
@@ -60,6 +60,7 @@ def test_only_the_sources_are_dated(team):
     assert config.offline.columns.ignore == ["x_09"]
     assert config.offline.columns.model_fields_set == {"ignore"}
     assert config.online.sql == "SELECT * FROM log WHERE dt = '2026-03-09'"
+    assert config.online.tables == {"log": str(team.folder / "2026-03-10")}
     assert config.train.path.endswith("2026-03-08")
     assert config.random.path.endswith("2026-03-09")
     assert config.waivers[0].reason == "{date}"

@@ -42,12 +42,13 @@ def test_both_bodies_tell_the_night(kind):
             auc=0.7001,
         ),
     )
-    assert mail.subject == "[aucgap] fail 2026-03-02: feature-skew (2 new, 1 resolved)"
+    assert mail.subject == "[aucgap] fail 2026-03-02: feature-skew (1 new, 1 resolved)"
     words = " ".join(re.sub(r"<[^>]+>", " ", mail.body(kind)).split())
     assert re.search(r"New\W+feature-skew\W+city.*Still open\W+feature-skew\W+price", words)
     assert re.search(r"Resolved\W+missing-features\W+age", words)
     for expected in ("The headline.", "Mend feature-skew.", "0.7512 0.6634", "0.7001 0.6634"):
         assert expected in words
+    assert "city is off." in words
     assert "Mend score-shift." not in words
 
 

@@ -45,7 +45,9 @@ def _compare(before: list[Fault], result: Result) -> list[Change]:
     compared = []
     for rule, subject in now:
         known = (rule, subject) in before if subject is not None else rule in open_rules
-        compared.append(Change(rule=rule, subject=subject, state="open" if known else "new"))
+        # A symptom is no news beside its cause, but one that was open has not gone away.
+        if known or not findings[rule].symptom_of:
+            compared.append(Change(rule=rule, subject=subject, state="open" if known else "new"))
     for rule, subject in before:
         finding = findings.get(rule)
         if (rule, subject) in now or (finding and finding.fired and subject is None):
