@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-# A plot stretches with the page while its text keeps its size, so labels are chosen for the
-# narrowest one: that of a 320-pixel screen.
+# A plot stretches with the page while its text keeps its size. Labels are chosen for a roomy plot;
+# below that width, down to a 320-pixel screen's, charts.css hides those marked as spare.
+ROOMY = 300
 NARROWEST = 200
 CHARACTER = 7
 GAP = 8
-MOST_TICKS = 6
+MOST_TICKS = 7
 LONGEST_LABEL = 14
 LARGEST = 1e300
 """Beyond this, a span would overflow."""
@@ -20,6 +21,7 @@ LARGEST = 1e300
 class Tick:
     at: float
     label: str
+    spare: bool
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Axis:
     low: float
     high: float
     labels: dict[float, str]
+    spare: frozenset[float]
 
     def at(self, value: float) -> float:
         inside = min(max(value, self.low), self.high)
@@ -34,11 +37,11 @@ class Axis:
 
     @property
     def ticks(self) -> list[Tick]:
-        return [Tick(self.at(value), label) for value, label in self.labels.items()]
+        return [Tick(self.at(v), label, v in self.spare) for v, label in self.labels.items()]
 
     @property
     def label_width(self) -> int:
-        return CHARACTER * max(map(len, self.labels.values()), default=0)
+        return _width(self.labels.values())
 
 
 def numeric(
@@ -55,20 +58,24 @@ def numeric(
         margin = (high - low) / 30
         low, high = low and low - margin, high and high + margin
 
+    whole = high - low > 1 and all(value % 1 == 0 for value in known)
     magnitude = math.floor(math.log10(high - low))
-    labels: dict[float, str] = {}
+    best = Axis(low, high, {}, frozenset())
     for exponent, digit in product(range(magnitude, magnitude - 3, -1), (5, 2, 1)):
         step = digit * 10.0**exponent
         multiples = range(math.ceil(low / step), math.floor(high / step) + 1)
-        finer = {n * step: _label(n * step, exponent, percent) for n in multiples}
-        needed = CHARACTER * max(map(len, finer.values()), default=0) + GAP
-        fits = upright or NARROWEST * step / (high - low) >= needed
-        if len(labels) >= 2 and not (fits and len(finer) <= MOST_TICKS):
+        labels = {n * step: _label(n * step, exponent, percent) for n in multiples}
+        # The width of plot at which these labels would just fit.
+        needed = 0 if upright else (_width(labels.values()) + GAP) * (high - low) / step
+        if len(best.labels) >= 2 and (
+            needed > ROOMY or len(labels) > MOST_TICKS or (whole and step < 1)
+        ):
             break
-        labels = finer
-    if not upright and len(labels) > 2 and not _apart(labels, high - low):
-        labels = {end: labels[end] for end in (min(labels), max(labels))}
-    return Axis(low, high, labels)
+        spare = frozenset(n * step for n in multiples if n % 2 and needed > NARROWEST)
+        if needed > ROOMY and len(labels) > 2:
+            labels, spare = {end: labels[end] for end in (min(labels), max(labels))}, frozenset()
+        best = Axis(low, high, labels, spare)
+    return best
 
 
 def categorical(names: Sequence[str]) -> Axis:
@@ -76,24 +83,20 @@ def categorical(names: Sequence[str]) -> Axis:
     shown = [
         name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…" for name in names
     ]
-    places = range(len(names) - 1, -1, -stride(shown))
-    return Axis(-0.5, max(len(names), 1) - 0.5, {place: shown[place] for place in places})
+    places = range(len(names) - 1, -1, -stride(shown, ROOMY))
+    spare = frozenset(places[1::2] if stride(shown) > -places.step else ())
+    return Axis(-0.5, max(len(names), 1) - 0.5, {place: shown[place] for place in places}, spare)
 
 
-def stride(names: Sequence[str]) -> int:
+def stride(names: Sequence[str], width: int = NARROWEST) -> int:
     """Every how many of these names one can be written side by side."""
-    needed = CHARACTER * max(map(_columns, names), default=0) + GAP / 2
-    return max(1, math.ceil(len(names) * needed / NARROWEST))
+    return max(1, math.ceil(len(names) * (_width(names) + GAP / 2) / width))
 
 
-def _columns(name: str) -> int:
-    """Letters beyond Latin may be twice as wide."""
-    return sum(1 if ord(character) < 0x2E80 else 2 for character in name)
-
-
-def _apart(labels: dict[float, str], span: float) -> bool:
-    first, second, *_ = labels
-    return NARROWEST * (second - first) / span >= CHARACTER * max(map(len, labels.values()))
+def _width(labels: Iterable[str]) -> int:
+    """Of the longest, in pixels. Chinese, Japanese and Korean letters are twice as wide."""
+    columns = (sum(1 if letter < "\u2e80" else 2 for letter in label) for label in labels)
+    return CHARACTER * max(columns, default=0)
 
 
 def _label(value: float, exponent: int, percent: bool) -> str:

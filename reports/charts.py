@@ -90,8 +90,11 @@ def sideways(chart: Chart) -> bool:
     """Bins and days can do with a label here and there; names cannot."""
     if chart.kind != "bars":
         return chart.kind == "intervals"
-    named = sum(name[:1].isalpha() for name in chart.categories) > len(chart.categories) / 2
-    return axis.stride(chart.categories) > 1 and (named or len(chart.categories) <= 8)
+    names = chart.categories
+    words = sum(name[:1].isalpha() for name in names)
+    # One word among bins, such as "null", is often the very bar that the chart is about.
+    few = len(names) <= (16 if words else 8)
+    return axis.stride(names) > 1 and (few or words > len(names) / 2)
 
 
 def plot(chart: Chart) -> Plot:

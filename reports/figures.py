@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from aucgap.checker.result import Estimate
+from aucgap.checker.result import Estimate, Finding
 from aucgap.reports import format as fmt
 
 ACRONYMS = {"auc", "gauc", "ber", "psi", "ctr", "sql", "ks", "ips"}
@@ -96,6 +96,18 @@ def single_figures(evidence: Mapping[str, JsonValue]) -> list[tuple[str, Cell]]:
 
 def tables(evidence: Mapping[str, JsonValue]) -> list[tuple[str, Table]]:
     return [(label(key), table(rows)) for key, each in evidence.items() if (rows := _records(each))]
+
+
+def subjects_add_something(finding: Finding) -> bool:
+    """A lone subject often only repeats the finding's summary and evidence."""
+    if len(finding.subjects) != 1:
+        return bool(finding.subjects)
+    subject = finding.subjects[0]
+    return not (
+        subject.detail == finding.summary
+        and subject.name in finding.summary
+        and (subject.model_extra or {}).items() <= finding.evidence.items()
+    )
 
 
 def queries(sql: Sequence[str]) -> Iterator[str]:

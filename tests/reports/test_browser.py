@@ -124,3 +124,10 @@ def test_print_keeps_the_evidence_and_every_rule(show):
     assert page.locator(".line:visible").count() == 8
     assert page.locator(".finding .figures").is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 718
+
+
+def test_a_real_check_is_tidy_and_answers_on_the_first_screen(show, checked):
+    page = show(html.render(checked))
+    assert_on_first_screen(page, ".stamp", "h1", "#scores", "#waterfall .rows", "#surviving")
+    page.evaluate(UNFOLD)
+    assert_tidy(page)

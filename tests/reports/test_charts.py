@@ -56,3 +56,7 @@ def test_the_waterfall_quotes_no_change_across_the_change_of_scale():
     bars = waterfall.lay_out(samples.launch().waterfall).bars
     assert [bar.change for bar in bars] == ["", "-0.0191", "+0.0005", "-0.0008", "", "-0.0043"]
     assert [bar.step.step for bar in bars if bar.rescaled] == ["within one user"]
+
+
+def test_positions_get_no_tick_between_them():
+    assert [tick.label for tick in axis.numeric([1, 2, 3]).ticks] == ["1", "2", "3"]

@@ -92,3 +92,17 @@ def test_the_index_links_each_night_newest_first():
     assert re.findall('href="(.*)/report.html"', page) == [f"2026-03-0{day}" for day in "876"]
     assert "&lt;b&gt;<code>a</code>" in page
     assert "No night" in html.render_index([])
+
+
+def test_a_real_check_gives_a_small_report_of_every_rule(checked):
+    page = html.render(checked)
+    assert len(page.encode()) < 200_000
+    assert sorted(re.findall('id="rule-(.*?)"', page)) == sorted(f.rule for f in checked.findings)
+    assert f"{checked.offline.candidate.auc:.4f}" in words(page)
+
+
+@pytest.mark.parametrize(("extra", "listed"), [({"rows": 5}, False), ({"rows": 6}, True)])
+def test_a_lone_subject_is_listed_unless_it_repeats_the_finding(extra, listed):
+    subject = {"name": "age", "status": "fail", "detail": "`age` leaks."} | extra
+    lone = finding("a", "fail", summary="`age` leaks.", subjects=[subject], evidence={"rows": 5})
+    assert ('class="subjects"' in html.render(samples.result(findings=[lone]))) == listed

@@ -25,3 +25,10 @@ def test_a_night_is_valid_until_a_status_is_unknown(validator):
     content["findings"][0]["status"] = "fine"
     with pytest.raises(ValidationError, match="fine"):
         validator.validate(content)
+
+
+def test_a_saved_check_is_valid(validator, checked, tmp_path):
+    checked.save(tmp_path)
+    content = json.loads((tmp_path / "result.json").read_bytes())
+    validator.validate(content)
+    assert content.keys() == validator.schema["properties"].keys()
