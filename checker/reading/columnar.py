@@ -15,6 +15,8 @@ from aucgap.checker.reading import limits
 from aucgap.checker.reading.listing import FILE_COLUMN, file_list, file_options
 from aucgap.checker.reading.table import Field, Table, describe, named
 
+Node = Sequence[Any]
+
 
 def parquet_parts(
     engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]
@@ -36,24 +38,30 @@ def parquet_parts(
             f"read_parquet({file_list(schema['files'])}, can_have_nan = true, {file_options(keys)})"
         )
         # The engine renames columns that clash, so the names come from the file's own schema.
-        fields = [
-            replace(field, name=name, type="NULL" if empty else field.type)
-            for field, (name, empty) in zip(describe(engine, f"FROM {scan}"), columns, strict=False)
-        ]
+        stored = zip(describe(engine, f"FROM {scan}"), columns, strict=False)
+        fields = [_as_declared(field, node) for field, node in stored]
         parts.append(Table(origin, scan, named(origin, fields)))
     return parts
 
 
-def _top_level(origin: str, nodes: Sequence[Sequence[Any]]) -> list[tuple[str, bool]]:
-    """Each column's name, and whether it has the null type, from the schema tree in preorder."""
+def _as_declared(field: Field, node: Node) -> Field:
+    name, _, logical_type, physical_type, *_ = node
+    if physical_type == "INT96":
+        # Spark's times are instants, though the type does not say so.
+        return Field(name, f"CAST({field.sql} AS TIMESTAMPTZ)", "TIMESTAMP WITH TIME ZONE")
+    return Field(name, field.sql, "NULL" if logical_type == "NullType()" else field.type)
+
+
+def _top_level(origin: str, nodes: Sequence[Node]) -> list[Node]:
+    """The columns among the nodes of a schema tree, which come in preorder."""
     columns = []
     unvisited: list[int] = []
-    for name, children, logical_type, *_ in nodes[1:]:
+    for node in nodes[1:]:
         if unvisited:
             unvisited[-1] -= 1
         else:
-            columns.append((name, logical_type == "NullType()"))
-        unvisited.append(children)
+            columns.append(node)
+        unvisited.append(node[1])
         # Parquet spends two levels on each list or map.
         limits.check_nesting(origin, len(unvisited) // 2)
         while unvisited and not unvisited[-1]:
@@ -82,7 +90,9 @@ def frame_part(engine: Engine, origin: str, frame: object) -> Table:
     import pyarrow as pa
 
     try:
-        data = pa.table(frame)
+        # By default, an index of consecutive ids would be dropped as a mere row count.
+        is_pandas = hasattr(frame, "iloc") and hasattr(frame, "columns")
+        data = pa.Table.from_pandas(frame, preserve_index=True) if is_pandas else pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         cause = "; ".join(map(str, error.args))
         raise AucgapError(

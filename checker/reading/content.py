@@ -1,13 +1,14 @@
 """What a column really holds. Its values decide, so that the file format cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntFlag
 
 from aucgap.checker.engine import Engine
 from aucgap.checker.reading import times, values
 from aucgap.checker.reading.table import Field, Table
 
-HEAD_ROWS = 1_000
+_HEAD_ROWS = 1_000
+_HEAD_CELLS = 50_000
 _EXACT = 2**53
 _NARROW = ("TINYINT", "SMALLINT", "INTEGER")
 
@@ -26,12 +27,14 @@ class Content(IntFlag):
     TEXT = 128
     PADDED = 256
     """Digits after a leading zero."""
+    NOT_FINITE = 512
 
     def only(self, allowed: "Content") -> bool:
         return not self & ~allowed
 
 
-NUMBERS = Content.INTEGER | Content.HASH | Content.FRACTION | Content.BOOLEAN | Content.PADDED
+_PLAIN = Content.INTEGER | Content.FRACTION
+NUMBERS = _PLAIN | Content.HASH | Content.BOOLEAN | Content.PADDED | Content.NOT_FINITE
 _BY_FAMILY = {
     "integer": Content.INTEGER,
     "float": Content.FRACTION,
@@ -47,6 +50,7 @@ _DATE_OR_TIME = times.YEAR_FIRST + r"|^\d\d?[-/.]\d\d?[-/.]\d{4}( |$)|^\d\d:\d\d
 _OF_TEXT = rf"""CASE
     WHEN cell IS NULL THEN 0
     WHEN TRY_CAST(cell AS DOUBLE) IS NOT NULL AND NOT contains(cell, '_') THEN CASE
+        WHEN NOT isfinite(CAST(cell AS DOUBLE)) THEN {Content.NOT_FINITE:d}
         WHEN contains(cell, '.') THEN {Content.FRACTION:d}
         WHEN regexp_matches(cell, '^0\d') THEN {Content.PADDED:d}
         WHEN regexp_matches(cell, '[a-zA-Z]') THEN {Content.FRACTION:d}
@@ -61,21 +65,49 @@ _OF_TEXT = rf"""CASE
 
 
 def head_contents(engine: Engine, table: Table, fields: Sequence[Field]) -> dict[Field, Content]:
-    return _classified(engine, f"(FROM {table.sql} LIMIT {HEAD_ROWS})", fields)
+    rows = min(_HEAD_ROWS, _HEAD_CELLS // max(len(fields), 1))
+    return _classified(engine, f"(FROM {table.sql} LIMIT {rows})", fields)
 
 
 def contents(engine: Engine, table: Table, fields: Sequence[Field]) -> dict[Field, Content]:
     found = {field: _BY_FAMILY.get(field.family, Content(0)) for field in fields}
     found |= head_contents(engine, table, [field for field in found if field.family == "text"])
     # One word in the first rows settles that a column is text; only the rest need a full scan.
-    open_text = [f for f, seen in found.items() if f.family == "text" and Content.TEXT not in seen]
-    found |= _classified(engine, table.sql, open_text)
-    wide = [f for f in found if f.family == "integer" and not f.type.endswith(_NARROW)]
-    if wide:
-        tests = ", ".join(f"min({f.sql}) <= -{_EXACT} OR max({f.sql}) >= {_EXACT}" for f in wide)
-        long = engine.row(f"SELECT [{tests}] AS long FROM {table.sql}")["long"]
-        found |= {field: Content.HASH for field, is_long in zip(wide, long, strict=True) if is_long}
-    return found
+    unsure = [f for f, seen in found.items() if f.family == "text" and Content.TEXT not in seen]
+    sure = _confirmed(engine, table, {field: found[field] for field in unsure})
+    found |= _classified(engine, table.sql, [field for field in unsure if field not in sure])
+    exact = {
+        field: f"abs(CAST({field.sql} AS DOUBLE)) < {_EXACT}"
+        for field in found
+        if field.family == "integer" and not field.type.endswith(_NARROW)
+    }
+    return found | dict.fromkeys(_failing(engine, table, exact), Content.HASH)
+
+
+def _confirmed(engine: Engine, table: Table, heads: Mapping[Field, Content]) -> set[Field]:
+    """Columns of plain numbers throughout, which a far cheaper test than `_OF_TEXT` can show."""
+    tests = {}
+    for field, seen in heads.items():
+        text = field.text
+        if seen == Content.INTEGER:
+            passes = f"regexp_full_match({text}, '0|-?[1-9][0-9]{{0,14}}')"
+        elif seen and seen.only(_PLAIN):
+            passes = f"isfinite(TRY_CAST({text} AS DOUBLE))"
+        else:
+            continue
+        tests[field] = f"CASE WHEN {text} IS NOT NULL THEN {passes} IS TRUE END"
+    return set(tests) - _failing(engine, table, tests)
+
+
+def _failing(engine: Engine, table: Table, tests: Mapping[Field, str]) -> set[Field]:
+    """The fields whose test is false on some row."""
+    if not tests:
+        return set()
+    # Thousands of aggregates are slow to plan unless their arguments are plain columns.
+    columns = ", ".join(f"{test} AS t{place}" for place, test in enumerate(tests.values()))
+    passes = ", ".join(f"bool_and(t{place})" for place in range(len(tests)))
+    row = engine.row(f"SELECT [{passes}] AS passes FROM (SELECT {columns} FROM {table.sql})")
+    return {field for field, passed in zip(tests, row["passes"], strict=True) if passed is False}
 
 
 def _classified(engine: Engine, source: str, fields: Sequence[Field]) -> dict[Field, Content]:
@@ -83,7 +115,7 @@ def _classified(engine: Engine, source: str, fields: Sequence[Field]) -> dict[Fi
         return {}
     rows = engine.rows(f"""
         WITH cells AS (
-            SELECT unnest([{", ".join(map(values.as_text, fields))}]) AS cell,
+            SELECT unnest([{", ".join(field.text for field in fields)}]) AS cell,
                    unnest(range({len(fields)})) AS place
             FROM {source}
         )

@@ -29,7 +29,9 @@ class Layout:
 def layout(origin: str, head: Sequence[str], reading: Reading) -> Layout:
     """The layout that the first lines show, as far as the settings leave it open."""
     options = [_split(head, delimiter) for delimiter in reading.delimiter or _DELIMITERS]
-    delimiter, skip, names = max(options, key=lambda option: len(option[2]))
+    width, delimiter, skip, names = max(options, key=lambda option: option[0])
+    if width == 1:
+        _, delimiter, skip, names = options[-1]
     if reading.header:
         skip, names = 0, reading.header
     elif all(_is_value(name) for name in names) or (
@@ -49,8 +51,11 @@ def _is_value(cell: str) -> bool:
     return cell.strip().lstrip("-").replace(".", "", 1).isdigit()
 
 
-def _split(head: Sequence[str], delimiter: str) -> tuple[str, int, list[str]]:
-    """The header is the first line that fills most of the usual width; above it are titles."""
+def _split(head: Sequence[str], delimiter: str) -> tuple[int, str, int, list[str]]:
+    """The columns that header and rows share, the delimiter, the lines to skip and the header.
+
+    The header is the first line that fills most of the usual width; above it are titles.
+    """
     # Cells are cut short because the csv module's own limit on their size is global state.
     lines = (delimiter.join(_short(cell) for cell in line.split(delimiter)) for line in head)
     reader = csv.reader(lines, delimiter=delimiter, quotechar=_quote(delimiter) or None)
@@ -62,11 +67,11 @@ def _split(head: Sequence[str], delimiter: str) -> tuple[str, int, list[str]]:
     except csv.Error:
         pass  # The engine meets the same fault, and reports it with its line.
     if not records:
-        return delimiter, 0, []
+        return 0, delimiter, 0, []
     width = mode(len(cells) for _, cells, _ in records[1:] or records)
     fullest = min(width, max(filled for _, _, filled in records))
     skip, names, _ = next(record for record in records if record[2] > fullest / 2)
-    return delimiter, skip, names
+    return min(width, len(names)), delimiter, skip, names
 
 
 def _short(cell: str) -> str:
@@ -81,6 +86,8 @@ def _quote(delimiter: str) -> str:
 def part(origin: str, files: Sequence[Path], keys: Sequence[str], layout: Layout) -> Table:
     cells = [f"t{place}" for place in range(len(layout.names))]
     mark = quote.literal(_quote(layout.delimiter))
+    # An empty row is no data, except in a lone column, where it is a missing value.
+    filled = f"coalesce({', '.join(cells)}) IS NOT NULL" if len(cells) > 1 else "true"
     scan = f"""(
         SELECT * FROM read_csv(
             {file_list(files)}, auto_detect = false, header = false, skip = {layout.skip},
@@ -88,7 +95,7 @@ def part(origin: str, files: Sequence[Path], keys: Sequence[str], layout: Layout
             delim = {quote.literal(layout.delimiter)}, quote = {mark}, escape = {mark},
             comment = '', nullstr = ['', '\\N'], strict_mode = true, compression = 'none',
             max_line_size = {limits.LINE_BYTES}, {file_options(keys)})
-        WHERE coalesce({", ".join(cells)}) IS NOT NULL)"""
+        WHERE {filled})"""
     fields = [
         Field(name, _with_point(cell) if layout.decimal_comma else cell, "VARCHAR")
         for name, cell in zip(layout.names, cells, strict=True)

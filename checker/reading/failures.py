@@ -22,10 +22,24 @@ def blaming(origin: str) -> Iterator[None]:
 def _explained(origin: str, message: str) -> AucgapError:
     if re.search(r"Maximum line size|maximum_object_size", message):
         return limits.long_line(origin)
+    if "maximum recursion depth" in message:
+        return limits.too_deep(origin)
+    if "state machine reached an invalid state" in message:
+        return AucgapError(
+            f"{origin} has lines that end in different ways, or a stray quote. Save it again with "
+            "one kind of line ending, and double any quote inside a quoted value."
+        )
+    if clash := re.search(r'Duplicate name (".*") in struct', message):
+        return AucgapError(
+            f"{origin}: the key {clash[1]} has the same name as another, apart from case. "
+            "Rename or remove one of them."
+        )
     if line := re.search(r"CSV Error on Line: (\d+)", message):
         file = re.search(r"^\s*file = (.+)$", message, re.MULTILINE)
-        part = file[1].rpartition("/")[2] if file else ""
-        place = origin if origin.endswith(part) else f"{origin}, file {part}"
+        # The file may be a decoded copy, which keeps only its name and partition folders.
+        *folders, name = file[1].split("/") if file else [""]
+        part = "/".join([*(folder for folder in folders if "=" in folder), name])
+        place = origin if name in origin else f"{origin}, file {part}"
         return AucgapError(f"{place}, line {line[1]}: {_line_fault(message)}")
     cause = re.sub(r"^[A-Za-z ]+ Error: ", "", re.split(r"\n\s*(?:\n|LINE \d)", message)[0])
     cause = " ".join(cause.split())[:600].rstrip(".")

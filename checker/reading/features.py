@@ -116,12 +116,21 @@ def comparable_value(stored: Field, content: Content) -> tuple[Kind, str]:
     if Content.HASH in content and content.only(NUMBERS):
         return "category", values.identifier(stored)
     if content.only(NUMBERS):
-        return "number", values.finite(values.number(stored))
+        return "number", _known_number(stored, content)
     if Content.LIST in content:
         return "category", values.list_text(stored)
-    if content & NUMBERS:
+    if content & NUMBERS & ~Content.NOT_FINITE:
         return "category", values.comparable(values.category(stored))
     return "category", values.category(stored)
+
+
+def _known_number(stored: Field, content: Content) -> str:
+    """Values that are known to be numbers need no guard, which thousands of features would feel."""
+    if stored.family == "text" and Content.BOOLEAN in content:
+        return values.finite(values.number(stored))
+    double = f"TRY_CAST({stored.text if stored.family == 'text' else stored.sql} AS DOUBLE)"
+    unsafe = stored.family == "float" or Content.NOT_FINITE in content
+    return values.finite(double) if unsafe else double
 
 
 def _add_update_times(

@@ -11,7 +11,7 @@ from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import limits
 from aucgap.checker.reading.listing import file_list, file_options
-from aucgap.checker.reading.table import Table, describe, named
+from aucgap.checker.reading.table import Field, Table, describe, named
 
 
 def check_head(origin: str, head: Sequence[str]) -> None:
@@ -40,6 +40,7 @@ def part(engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]
             field_appearance_threshold = 0, map_inference_threshold = -1,
             dateformat = 'none %Y', timestampformat = 'none %Y')""",
     )
+    _check_no_clash(engine, origin, files, [field.name for field in detected])
     fields = [
         replace(field, type="VARCHAR") if field.family in ("text", "time", "clock") else field
         for field in detected
@@ -47,3 +48,14 @@ def part(engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]
     columns = ", ".join(f"{quote.literal(f.name)}: {quote.literal(f.type)}" for f in fields)
     scan = f"read_json({common}, {file_options(keys)}, columns = {{{columns}}})"
     return Table(origin, scan, named(origin, fields))
+
+
+def _check_no_clash(engine: Engine, origin: str, files: Sequence[Path], names: list[str]) -> None:
+    """Of keys that differ only in case, the engine renames one to KEY_1 and finds no value."""
+    lowered = {name.lower() for name in names}
+    if any(re.sub(r"_\d+$", "", name) in lowered - {name} for name in lowered):
+        rows = engine.rows(f"""
+            SELECT DISTINCT unnest(json_keys(json)) AS name
+            FROM read_ndjson_objects({file_list(files)}, hive_partitioning = false)
+            ORDER BY name DESC""")
+        named(origin, [Field(row["name"], "", "") for row in rows])

@@ -17,10 +17,14 @@ def check_columns(origin: str, count: int) -> None:
 
 def check_nesting(origin: str, depth: int) -> None:
     if depth > NESTING:
-        raise AucgapError(
-            f"{origin} is nested more than {NESTING} levels deep, which is the limit. "
-            "Flatten it or leave the column out."
-        )
+        raise too_deep(origin)
+
+
+def too_deep(origin: str) -> AucgapError:
+    return AucgapError(
+        f"{origin} is nested more than {NESTING} levels deep, which is the limit. "
+        "Flatten it or leave the column out."
+    )
 
 
 def long_line(origin: str) -> AucgapError:

@@ -13,13 +13,16 @@ from aucgap.checker.reading.content import NUMBERS, Content, contents
 from aucgap.checker.reading.failures import blaming
 from aucgap.checker.reading.table import Field, Table, describe, key, named, unite
 
+Node = dict[str, Any]
+
 OWN_FILES = "source"
 _ROW_MAKERS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
 
 
 def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -> Table:
     origin, setting = tables[OWN_FILES].name, f"sql under [{role}]"
-    _check_select(engine, setting, sql, tables)
+    nodes = _checked_select(engine, setting, sql, tables)
+    _check_aligned(engine, setting, nodes, tables)
     stored = f"_{role}_shaped"
     try:
         for name, table in tables.items():
@@ -41,7 +44,10 @@ def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -
     return unite(engine, origin, [Table(origin, stored, named(origin, fields))])
 
 
-def _check_select(engine: Engine, setting: str, sql: str, tables: Mapping[str, Table]) -> None:
+def _checked_select(
+    engine: Engine, setting: str, sql: str, tables: Mapping[str, Table]
+) -> list[Node]:
+    """The nodes of a query that can only read, and only from what the reader opened."""
     tree = json.loads(engine.row(f"SELECT json_serialize_sql({quote.literal(sql)}) AS t")["t"])
     if tree["error"] and tree["error_type"] == "parser":
         raise AucgapError(f"{setting} is not valid SQL: {tree['error_message']}.")
@@ -63,9 +69,28 @@ def _check_select(engine: Engine, setting: str, sql: str, tables: Mapping[str, T
                 f"{setting} reads from {name!r}, but can read only {', '.join(tables)}. "
                 'Name further files beside it, as in tables = { clicks = "clicks.csv" }.'
             )
+    return nodes
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+def _check_aligned(
+    engine: Engine, setting: str, nodes: list[Node], tables: Mapping[str, Table]
+) -> None:
+    """Joined by position, tables of different lengths would pair the wrong rows in silence."""
+    by_name = {name.lower(): table for name, table in tables.items()}
+    for join in (node for node in nodes if node.get("ref_type") == "POSITIONAL"):
+        sides = [
+            by_name.get(join[side].get("table_name", "").lower()) for side in ("left", "right")
+        ]
+        rows = {}
+        for table in filter(None, sides):
+            with blaming(table.name):
+                rows[table.name] = engine.row(f"SELECT count(*) AS n FROM {table.sql}")["n"]
+        if len(set(rows.values())) > 1:
+            counts = " and ".join(f"{name} has {count:,}" for name, count in rows.items())
+            raise AucgapError(f"{setting} pairs rows by position, but {counts}. Join on keys.")
+
+
+def _nodes(tree: Any) -> Iterator[Node]:
     if isinstance(tree, dict):
         yield tree
         tree = list(tree.values())
@@ -87,5 +112,8 @@ def _typed(field: Field, seen: Content | None) -> str:
     # Long or zero-padded digits are ids, which only text keeps whole.
     if not seen or not seen.only(NUMBERS) or seen & (Content.PADDED | Content.HASH):
         return field.sql
-    exact = {Content.INTEGER: "BIGINT", Content.BOOLEAN: "BOOLEAN"}.get(seen, "DOUBLE")
-    return f"CAST({values.number(field)} AS {exact})"
+    if Content.BOOLEAN in seen:
+        return (
+            f"CAST({values.number(field)} AS {'BOOLEAN' if seen == Content.BOOLEAN else 'DOUBLE'})"
+        )
+    return f"TRY_CAST({field.sql} AS {'BIGINT' if seen == Content.INTEGER else 'DOUBLE'})"

@@ -55,6 +55,8 @@ def store(engine: Engine, source: Opened, extras: Extras, experiment: Experiment
     converted = [f"{sql} AS {role}" for role, sql in _fixed(source, scoring, experiment).items()]
     converted += [f"{sql} AS {column.sql}" for column, sql in extras.expressions.items()]
     label = "label" if source.role in _SERVED else "coalesce(label, CASE WHEN NOT shown THEN 0 END)"
+    # Without users, a row's place is its unit, which has to be the same in every run.
+    engine.execute(f"SET preserve_insertion_order = {'user_id' not in source.fields}")
     engine.materialize(
         _stored(source),
         f"""
@@ -69,6 +71,7 @@ def store(engine: Engine, source: Opened, extras: Extras, experiment: Experiment
             {"".join(f", {column.sql}" for column in extras.expressions)}
         FROM (SELECT {", ".join(converted)} FROM {source.table.sql})""",
     )
+    engine.execute("SET preserve_insertion_order = false")
 
 
 def _stored(source: Opened) -> str:
@@ -202,9 +205,9 @@ def _no_such_arm(engine: Engine, source: Opened, experiment: Experiment, arm: Mo
     rows = engine.rows(f"""
         SELECT left({values.identifier(field)}, 60) AS arm, count(*) AS rows
         FROM {source.table.sql} GROUP BY ALL ORDER BY rows DESC, arm LIMIT 12""")
-    seen = ", ".join(f"{row['arm']!r} ({row['rows']:,} rows)" for row in rows)
+    seen = ", ".join(f"{row['arm']!r}: {row['rows']:,}" for row in rows)
     return AucgapError(
         f"{source.table.name}: no row of column {field.name!r} is in the {arm} arm "
-        f"{str(getattr(experiment, arm))!r}. It holds {seen}. "
+        f"{str(getattr(experiment, arm))!r}. The rows by value are {seen}. "
         "Set baseline and candidate under [experiment]."
     )

@@ -34,6 +34,17 @@ class Field:
     path: str | None = None
     """The full dotted name of a field that came out of a nested column."""
 
+    @property
+    def text(self) -> str:
+        """SQL for the value as text."""
+        cast = f"CAST({self.sql} AS VARCHAR)"
+        return {
+            "VARCHAR": self.sql,
+            "JSON": f"json_extract_string({self.sql}, '$')",
+            # Impala and old Hive store strings as plain bytes.
+            "BLOB": f"coalesce(TRY(decode({self.sql})), {cast})",
+        }.get(self.type, cast)
+
     @cached_property
     def family(self) -> str:
         if self.type.endswith("]"):
@@ -166,9 +177,10 @@ def _common_type(versions: Sequence[Field]) -> str | None:
         return versions[0].type
     if families and families <= {"integer", "boolean"}:
         return "HUGEINT"
-    if families and families <= {"integer", "boolean", "float"}:
+    has_long = any("BIG" in field.type or "HUGE" in field.type for field in versions)
+    if families and families <= {"integer", "boolean", "float"} and not has_long:
         return "DOUBLE"
-    # Text keeps every value, and a time's zone or its lack of one.
+    # Text keeps every digit of a hash, and a time's zone or its lack of one.
     return "VARCHAR"
 
 
@@ -178,6 +190,8 @@ def _as_type(field: Field | None, common: str | None) -> str:
     if common is None:
         # A writer that saw only nulls in a nested column gives it some plain type.
         return field.sql if field.family in ("struct", "map", "list") else _only_null(field)
+    if common == "VARCHAR":
+        return field.text
     return field.sql if field.type == common else f"CAST({field.sql} AS {common})"
 
 

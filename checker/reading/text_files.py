@@ -49,11 +49,13 @@ def parts(
         with _decoded(file, place, encoding) as text:
             head = _head(place, text)
         start = "".join(head).lstrip()
-        if not start:
+        if not start.strip(",;|\t\r\n "):
             continue
         is_json = start.startswith(("{", "[{", "[\n")) or ".json" in file.suffixes
-        if encoding != "utf-8-sig" or _needs_copy(file, is_json):
-            file = _plain_copy(engine, file, place, encoding)
+        # The engine takes one kind of line ending in a file.
+        mixed = len({line[len(line.rstrip("\r\n")) :] for line in head} - {""}) > 1
+        if mixed or encoding != "utf-8-sig" or _needs_copy(file, is_json):
+            file = _plain_copy(engine, file, place, encoding, newline=None if mixed else "")
         if is_json:
             json_lines.check_head(place, head)
             objects.append(file)
@@ -83,11 +85,11 @@ def _needs_copy(file: Path, is_json: bool) -> bool:
 
 
 @contextmanager
-def _decoded(file: Path, place: str, encoding: str) -> Iterator[IO[str]]:
+def _decoded(file: Path, place: str, encoding: str, newline: str | None = "") -> Iterator[IO[str]]:
     decompress = _DECOMPRESSORS.get(file.suffix.lower())
     try:
         with decompress(file) if decompress else file.open("rb") as stream:
-            yield io.TextIOWrapper(stream, encoding, newline="")
+            yield io.TextIOWrapper(stream, encoding, newline=newline)
     except UnicodeError as error:
         shown = encoding.removesuffix("-sig").upper()
         raise AucgapError(f"{place} is not {shown} text. {NOT_UTF8}") from error
@@ -106,7 +108,7 @@ def _head(place: str, text: IO[str]) -> list[str]:
     return lines
 
 
-def _plain_copy(engine: Engine, file: Path, place: str, encoding: str) -> Path:
+def _plain_copy(engine: Engine, file: Path, place: str, encoding: str, newline: str | None) -> Path:
     """The file as UTF-8 in the engine's own folder, below the same partition folders."""
     spill = engine.row("SELECT current_setting('temp_directory') AS folder")["folder"]
     folders = [name for name in file.parent.parts if "=" in name]
@@ -114,7 +116,7 @@ def _plain_copy(engine: Engine, file: Path, place: str, encoding: str) -> Path:
     copy = Path(tempfile.mkdtemp(dir=spill), *folders, name)
     copy.parent.mkdir(parents=True, exist_ok=True)
     with (
-        _decoded(file, place, encoding) as text,
+        _decoded(file, place, encoding, newline) as text,
         copy.open("w", encoding="utf-8", newline="") as out,
     ):
         shutil.copyfileobj(text, out, 1 << 20)

@@ -42,7 +42,7 @@ def check_not_compact(engine: Engine, table: Table, field: Field, reading: Readi
 
 def microseconds(field: Field, reading: Reading) -> str:
     if field.type.endswith("WITH TIME ZONE") or field.type.startswith("TIMESTAMPTZ"):
-        return f"epoch_us({field.sql})"
+        return f"epoch_us(CAST({field.sql} AS TIMESTAMPTZ))"
     if field.family == "time":
         return _local(f"CAST({field.sql} AS TIMESTAMP)", reading)
     if reading.time_format:
@@ -78,7 +78,7 @@ def _formatted(field: Field, time_format: str, reading: Reading) -> str:
 
 
 def _from_text(field: Field, reading: Reading) -> str:
-    text = values.as_text(field)
+    text = field.text
     # A cast to a plain TIMESTAMP would drop the offset. The engine's own zone is UTC.
     instant = f"epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))"
     if reading.timezone:

@@ -15,10 +15,6 @@ def refusal(field: Field, complaint: str) -> str:
     return f"error(concat({before}, left(CAST({field.sql} AS VARCHAR), 60), {after}))"
 
 
-def as_text(field: Field) -> str:
-    return field.sql if field.type == "VARCHAR" else f"CAST({field.sql} AS VARCHAR)"
-
-
 def is_missing(text: str) -> str:
     return f"({text} IS NULL OR lower(trim({text})) IN {MISSING_WORDS})"
 
@@ -27,7 +23,7 @@ def number(field: Field, remedy: str = "") -> str:
     """A DOUBLE, which may be infinite or NaN."""
     if field.family in _NUMERIC:
         return f"CAST({field.sql} AS DOUBLE)"
-    text = as_text(field)
+    text = field.text
     remedy = remedy or 'Mend the value; if the decimal mark is a comma, set decimal = ","'
     return f"""coalesce(TRY_CAST({text} AS DOUBLE), CASE
         WHEN {is_missing(text)} THEN NULL
@@ -58,20 +54,22 @@ def whole(field: Field) -> str:
 
 def category(field: Field) -> str:
     """Text. Empty text is NULL in every format, because CSV cannot tell the two apart."""
-    text = as_text(field)
+    text = field.text
+    if field.family == "float":
+        return f"CASE WHEN isfinite({field.sql}) THEN {text} END"
     return f"CASE WHEN {text} <> '' AND {text} <> '\\N' THEN {text} END"
 
 
 def identifier(field: Field) -> str:
     """The same text for 12, 12.0 and '12'. Digits never pass through a float."""
     if field.family == "integer":
-        return as_text(field)
+        return field.text
     if field.family == "float":
         value = field.sql
         return f"""CASE WHEN {value} = floor({value}) AND abs({value}) < 1e37
             THEN CAST(CAST({value} AS HUGEINT) AS VARCHAR)
-            WHEN isfinite({value}) THEN {as_text(field)} END"""
-    text = f"trim({as_text(field)})"
+            WHEN isfinite({value}) THEN {field.text} END"""
+    text = f"trim({field.text})"
     return f"""CASE WHEN contains({text}, '.') THEN {_without_zero_fraction(text)}
         WHEN {text} NOT IN ('', '\\N', 'NULL', 'null', 'NaN', 'nan', 'None', '<NA>')
         THEN {text} END"""
@@ -94,7 +92,7 @@ def elements(field: Field) -> str:
     """A list of text, from a list or from its printed form."""
     if field.family == "list":
         return f"CAST({field.sql} AS VARCHAR[])"
-    return f"TRY_CAST({as_text(field)} AS VARCHAR[])"
+    return f"TRY_CAST({field.text} AS VARCHAR[])"
 
 
 def list_text(field: Field) -> str:
