@@ -1,0 +1,153 @@
+"""Time whole processes, aucgap and its peers in turn, and print a Markdown table."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.speed.jobs import JOBS, Job
+
+AUCGAP = str(Path(sys.executable).with_name("aucgap"))
+PEERS = str(Path(__file__).with_name("peers.py"))
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s ({self.cpu_seconds:.1f} CPU), {self.gigabytes:.2f} GB"
+
+
+def timed(command: Sequence[str]) -> Run:
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as child:
+        output = child.stdout.read() if child.stdout else ""
+        _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        sys.exit(f"{' '.join(command)} failed:\n{output}")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Run(seconds, usage.ru_utime + usage.ru_stime, peak / 1e9, output)
+
+
+def typical(runs: Sequence[Run]) -> Run:
+    """The median times, and the highest memory."""
+    return Run(
+        statistics.median(run.seconds for run in runs),
+        statistics.median(run.cpu_seconds for run in runs),
+        max(run.gigabytes for run in runs),
+        runs[0].output,
+    )
+
+
+def files(job: Job, options: argparse.Namespace) -> list[str]:
+    paths = [options.data / f"{name}-{options.scale:g}.parquet" for name in job.files]
+    for name, path in zip(job.files, paths, strict=True):
+        if not path.exists():
+            # In a process of its own, since a child's peak memory starts at its parent's.
+            part = path.with_suffix(".part")
+            timed(
+                [sys.executable, "-m", "benchmarks.speed.data", name, str(part), str(options.scale)]
+            )
+            part.replace(path)
+    return [str(path) for path in paths]
+
+
+def aucgap(job: Job, options: argparse.Namespace) -> list[str]:
+    limit = ["--memory-limit", job.memory_limit] if job.memory_limit else []
+    match files(job, options):
+        case [scores]:
+            return [AUCGAP, "metrics", scores, "--json", *limit]
+        case [offline, online]:
+            sources = ["--offline", offline, "--online", online]
+            return [
+                AUCGAP,
+                "check",
+                *sources,
+                "--out",
+                str(options.data / "out"),
+                "--fail-on",
+                "never",
+                *limit,
+            ]
+    return [sys.executable, "-X", "importtime", AUCGAP, "--help"]
+
+
+def peer(name: str, job: Job, options: argparse.Namespace) -> list[str]:
+    if name == "check":
+        return aucgap(JOBS["check"], options)
+    python = options.evidently if name == "evidently" else sys.executable
+    return [python, "-W", "ignore", PEERS, name, *files(job, options)]
+
+
+def outcome(job: Job, own: Run, peers: dict[str, Run]) -> str:
+    """What aucgap answered. A fast wrong answer ends the benchmark."""
+    if not job.files:
+        imported = {line.rpartition("|")[2].strip() for line in own.output.splitlines()}
+        return f"imports {' and '.join(sorted(imported & {'duckdb', 'numpy'})) or 'neither'}"
+    if len(job.files) == 2:
+        return f"verdict {own.output.split()[0].lower()}"
+    found = json.loads(own.output)["scores"]["score"]
+    answers = [json.loads(run.output) for run in peers.values()]
+    for answer in [*answers, {} if job.auc is None else {"auc": job.auc}]:
+        if any(abs(found[metric] - value) > 1e-9 for metric, value in answer.items()):
+            sys.exit(f"{job.title}: aucgap gave {found}, but {answer} was expected.")
+    return "agrees to 1e-9"
+
+
+def table_row(job: Job, options: argparse.Namespace) -> str:
+    names = [name for name in job.peers if name != "evidently" or options.evidently]
+    commands = [aucgap(job, options), *(peer(name, job, options) for name in names)]
+    rounds = [[timed(command) for command in commands] for _ in range(options.repeat)]
+    own, *others = (typical(runs) for runs in zip(*rounds, strict=True))
+    peers = dict(zip(names, others, strict=True))
+    ratios = [
+        f"{run.seconds / own.seconds:.1f} times as fast as {name}"
+        if run.seconds > own.seconds
+        else f"{own.seconds / run.seconds:.1f} times the time of {name}"
+        for name, run in peers.items()
+    ]
+    beside = "; ".join(f"{name}: {run}" for name, run in peers.items())
+    result = "; ".join([*ratios, outcome(job, own, peers)])
+    return f"| {job.title} | {own} | {beside} | {result} | {job.target} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument(
+        "jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}; default: all"
+    )
+    parser.add_argument("--repeat", type=int, default=3, help="rounds, of which the median counts")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows, for a trial")
+    parser.add_argument("--data", type=Path, help="keep the generated files in this folder")
+    parser.add_argument(
+        "--evidently", metavar="PYTHON", help="a Python with Evidently and pandas 2"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.jobs) - set(JOBS):
+        parser.error(f"no such job: {', '.join(sorted(unknown))}")
+    print(f"{os.cpu_count()} cores, median of {options.repeat}, rows scaled by {options.scale:g}\n")
+    print("| job | aucgap | beside | result | target |\n| --- | --- | --- | --- | --- |")
+    kept = options.data
+    for name in options.jobs or JOBS:
+        with tempfile.TemporaryDirectory(prefix="aucgap-speed-") as folder:
+            options.data = kept or Path(folder)
+            options.data.mkdir(parents=True, exist_ok=True)
+            print(table_row(JOBS[name], options), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""The benchmark's Parquet files. Every value comes from a hash, so each run gets the same rows.
+
+Usage: python -m benchmarks.speed.data NAME PATH SCALE
+"""
+
+import sys
+from collections.abc import Callable
+
+from aucgap.checker.engine import Engine
+from aucgap.checker.sql import literal
+
+MILLION = 10**6
+
+
+def uniform(key: str, salt: int) -> str:
+    # One round of hashing leaves two salts' values correlated.
+    return f"(hash(hash({key}, {salt})) / 18446744073709551616e0)"
+
+
+def scores(rows: int, users: bool = True, heavy_user: bool = False, levels: bool = False) -> str:
+    """About 12% positives, and 20 rows a user in no order."""
+    user = f"CAST(hash(i) % {max(rows // 20, 1)} AS BIGINT)"
+    if heavy_user:
+        user = f"CASE WHEN i % 10 = 0 THEN 0 ELSE {user} END"
+    logit = f"2 * ({' + '.join(uniform('i', salt) for salt in range(3))}) - 5.3"
+    return f"""
+        SELECT {f"{user} AS user_id," if users else ""}
+               CAST({uniform("i", 3)} < chance AS INTEGER) AS label,
+               {"least(floor(chance * 200), 99) / 200" if levels else "chance"} AS score
+        FROM (SELECT i, 1 / (1 + exp(-({logit}))) AS chance FROM range({rows}) AS t(i))"""
+
+
+def float32(rows: int) -> str:
+    """One positive between two equal crowds of negatives. Sums in float32 stall at 2^24."""
+    half = rows // 2
+    return f"""
+        SELECT CAST(i = {half} AS INTEGER) AS label, CAST(1 AS FLOAT) AS weight,
+               CAST(0.5 + 0.3 * sign({half} - i) AS FLOAT) AS score
+        FROM range({2 * half + 1}) AS t(i)"""
+
+
+def launch(rows: int, served: bool, features: int = 20, hard: bool = False) -> str:
+    """A healthy launch: the candidate also uses the last third of the informative features.
+
+    The shadow log has the same rows, rounded to float32. `hard` gives one user a tenth of the
+    rows, the scores 100 values and one feature a million categories.
+    """
+    number = "FLOAT" if served else "DOUBLE"
+    user = "CASE WHEN i // 20 % 10 = 0 THEN 0 ELSE i // 20 END" if hard else "i // 20"
+    keys = ("i", "user_id", "item_id")
+    draws = [f"{uniform(keys[n % 3], 10 + n)} AS u{n}" for n in range(features)]
+    columns = [
+        f"'c' || CAST(floor(u{n} * 8) AS INTEGER) AS f{n}"
+        if n % 5 == 4
+        else f"CAST(u{n} AS {number}) AS f{n}"
+        for n in range(features)
+    ]
+    if hard:
+        columns[-1] = f"'k' || i % {MILLION} AS f{features - 1}"
+
+    def score(used: int) -> str:
+        return f"1 / (1 + exp(2.3 - {' - '.join(f'(u{n} - 0.5)' for n in range(used))}))"
+
+    def logged(used: int) -> str:
+        return f"CAST({f'ceil({score(used)} * 100) / 101' if hard else score(used)} AS {number})"
+
+    return f"""
+        SELECT user_id, item_id, i // 5 AS request_id, i % 5 AS position,
+               1714521600000 + i // 5 * {5 * 86_400_000 // rows} AS timestamp,
+               CAST({uniform("i", 1)} < {score(12)} / (1 + i % 5 * 0.2) AS INTEGER) AS label,
+               {logged(8)} AS baseline_score, {logged(12)} AS candidate_score, {", ".join(columns)}
+        FROM (SELECT *, {", ".join(draws)}
+              FROM (SELECT i, {user} AS user_id,
+                           CAST(hash(i // 5) % 10000 AS BIGINT) * 5 + (i + i // 5) % 5 AS item_id
+                    FROM range({rows}) AS t(i)))"""
+
+
+FILES: dict[str, tuple[int, Callable[[int], str]]] = {
+    "scores": (10 * MILLION, lambda rows: scores(rows, users=False)),
+    "users": (10 * MILLION, scores),
+    "heavy-user": (10 * MILLION, lambda rows: scores(rows, heavy_user=True)),
+    "levels": (10 * MILLION, lambda rows: scores(rows, levels=True)),
+    "float32": (40 * MILLION, float32),
+    "large": (100 * MILLION, scores),
+    "offline": (MILLION, lambda rows: launch(rows, served=False)),
+    "online": (MILLION, lambda rows: launch(rows, served=True)),
+    "long-offline": (10 * MILLION, lambda rows: launch(rows, served=False)),
+    "long-online": (10 * MILLION, lambda rows: launch(rows, served=True)),
+    "wide-offline": (MILLION, lambda rows: launch(rows, served=False, features=200)),
+    "wide-online": (MILLION, lambda rows: launch(rows, served=True, features=200)),
+    "hard-offline": (MILLION, lambda rows: launch(rows, served=False, hard=True)),
+    "hard-online": (MILLION, lambda rows: launch(rows, served=True, hard=True)),
+}
+
+if __name__ == "__main__":
+    name, path, scale = sys.argv[1:]
+    rows, query = FILES[name]
+    with Engine() as engine:
+        engine.execute(
+            f"COPY ({query(round(rows * float(scale)))}) TO {literal(path)} (FORMAT parquet)"
+        )
