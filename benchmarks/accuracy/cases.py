@@ -41,15 +41,8 @@ class Case:
 def boosted_trees(inputs, labels):
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    # Free trees tell items apart by price and rating. That is a real gain, and it would blur the
-    # faults whose whole gain is meant to be false. The inputs are terms that rise with the label.
     trees = HistGradientBoostingClassifier(
-        max_iter=50,
-        max_depth=3,
-        learning_rate=0.25,
-        monotonic_cst=[1] * inputs.shape[1],
-        early_stopping=False,
-        random_state=0,
+        max_iter=50, max_depth=3, learning_rate=0.25, early_stopping=False, random_state=0
     ).fit(inputs, labels)
     return lambda rows: trees.predict_proba(rows)[:, 1]
 
@@ -90,12 +83,15 @@ def cases(seed: int, scale: float = 1) -> Iterator[Case]:
 
 def _any(draw: random.Random, form: str) -> Scenario:
     rows, click_rate = draw.choice(SIZES)
+    # Among the top 10 of 100 a real gain is only about 0.01. In the smaller logs noise can hide
+    # it, and then `gain-noise` would be no false alarm.
+    deep = draw.random() < 0.6 and rows >= 80_000
     return Scenario(
         seed=draw.getrandbits(32),
         form=form,
         rows=rows,
         click_rate=click_rate,
-        slate=(10, 100) if draw.random() < 0.35 else (5, 16),
+        slate=(10, 100) if deep else (5, 16),
         train=draw.random() < 0.5,
         random=draw.random() < 0.5,
         propensity=draw.random() < 0.1,

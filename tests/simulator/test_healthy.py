@@ -33,12 +33,14 @@ def test_the_linear_model_is_logistic_regression():
     assert fit(rows, ["x", "device"]).score(rows) == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"categorical": True}, {"slate": (10, 100)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"categorical": True}, {"slate": (10, 100), "click_rate": 0.12, "rows": 80_000}]
+)
 def test_a_healthy_gain_is_real(options):
     launch = logs(**options)
     assert 0.04 < launch.lift < 0.14
     assert gain(launch.offline) > 0.006
-    assert launch.offline.label.mean() == pytest.approx(0.2, rel=0.12)
+    assert launch.offline.label.mean() == pytest.approx(options.get("click_rate", 0.2), rel=0.12)
     assert calibration(launch.online, "candidate_score") == pytest.approx(1, abs=0.07)
     assert len(launch.matched) == len(launch.offline)
     assert same(launch.matched.candidate_score, launch.matched.candidate_score_on)
@@ -50,7 +52,7 @@ def test_the_baseline_ranks_and_position_draws_clicks():
     assert (launch.offline.groupby("request_id").baseline_score.diff().dropna() <= 0).all()
     by_position = launch.random.groupby("position")[["label", "baseline_score"]].mean()
     assert by_position.label[5] / by_position.label[1] == pytest.approx(5**-0.6, abs=0.08)
-    assert by_position.baseline_score.std() < 0.03 * by_position.baseline_score.mean()
+    assert abs(launch.random.position.corr(launch.random.baseline_score)) < 0.03
 
 
 def test_an_ab_test_finds_the_true_lift():
