@@ -6,6 +6,7 @@ import datetime
 from collections.abc import Iterable, Sequence
 
 from aucgap.checker.config import Gate, Waiver
+from aucgap.checker.errors import suggestion
 from aucgap.checker.result import AppliedWaiver, Estimate, Finding, Status, Verdict
 from aucgap.checker.wording import points
 
@@ -35,6 +36,12 @@ def with_waivers(finding: Finding, waivers: Sequence[Waiver], today: datetime.da
         )
         for w in waivers
         if w.rule == finding.rule and w.feature in named
+    ]
+    finding.notes += [
+        f"The waiver for `{w.feature}` covers nothing here."
+        + suggestion(str(w.feature), filter(None, named))
+        for w in waivers
+        if w.rule == finding.rule and w.feature not in named
     ]
     covered = {waiver.feature for waiver in finding.waivers if not waiver.expired}
     if not covered:

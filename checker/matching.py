@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aucgap.checker.context import Context, Sources
-from aucgap.checker.source import Source
+from aucgap.checker.source import Model, Source
 
 DAY = 86_400_000_000
+SCORE_ROUNDING = 1e-5
+"""What float32 arithmetic can do to a score, relatively."""
 
 
 @dataclass(frozen=True)
@@ -87,3 +89,15 @@ FROM {offline.table} AS offline JOIN {online.table} AS online ON {condition}""",
             FROM (SELECT * FROM {online.table} SEMI JOIN _repeated USING ({listed})) AS online
             SEMI JOIN {offline.table} AS offline ON {condition}""")["found"]
     return Matched("_matched", found, counts["pairs"], counts["positives"], condition, key)
+
+
+def moved(
+    context: Context, model: Model, offline: str | None = None, served: str | None = None
+) -> str:
+    """SQL that is true where a served score differs by more than rounding."""
+    sides = (
+        (context.sources["offline"], offline or f"{model}_score"),
+        (context.sources["online"], served or f"served_{model}"),
+    )
+    one, other = (source.probability(model, column) or column for source, column in sides)
+    return f"coalesce(abs({one} - {other}) > {SCORE_ROUNDING} * abs({one}) + 1e-6, FALSE)"

@@ -79,6 +79,7 @@ def run(
         online = evaluate_online(context, pairs.found if pairs else 0)
 
     found: dict[str, Finding] = {}
+    demoted = {rule.name for rule in rules if rule.settings.severity == "warn"}
     for rule in rules:
         earlier = [found[r.name] for r in rules if r.name in found and _can_explain(r, rule)]
         roots = sorted((finding for finding in earlier if finding.fired), key=_gravity)
@@ -89,6 +90,8 @@ def run(
             root = found[finding.symptom_of]
             finding.symptom_of = root.symptom_of or root.rule
             finding.waived = finding.waived or root.waived
+            if finding.symptom_of in demoted:
+                finding = gate.with_severity(finding, "warn")
         finding.explanation = rule.explanation()
         if not config.report.examples:
             finding.examples = []

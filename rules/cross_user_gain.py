@@ -8,14 +8,13 @@ from pydantic import Field
 
 from aucgap.checker.config import RuleSettings
 from aucgap.checker.context import Context
-from aucgap.checker.result import Finding, Status, Subject
+from aucgap.checker.result import Finding, Status
 from aucgap.checker.rule import CannotJudge, Rule, TooLittleData, failed_root
 from aucgap.checker.statistics import Measured
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import interval
 from aucgap.rules.shared import needs
-from aucgap.rules.shared.bins import sample
-from aucgap.rules.shared.dependence import dependence, effect, worth
+from aucgap.rules.shared.carriers import blaming, carriers
 from aucgap.rules.shared.gains import as_ranked, gains_chart, list_key, unsampled, within_lists
 
 
@@ -48,7 +47,7 @@ class CrossUserGain(Rule[Settings, Split]):
     The AUC gain is set beside the gain within users, corrected for position. It fails if the
     latter is surely a small part of the former, and warns if that is only likely. Where examination
     rates had to be fitted from the log, the steepest plausible ones must not rescue the gain
-    either. The features that the gain rests on and that hardly vary within a user are named.
+    either. The features that the gain across users rests on are named.
     """
 
     name = "cross-user-gain"
@@ -71,7 +70,7 @@ class CrossUserGain(Rule[Settings, Split]):
         pairs = [context.kernel.place(g.terms[0][0]).pairs for g in (same_user, gain)]
         share, inside = pairs[0] / pairs[1], context.kernel.value(same_user) or 0
         across = (claimed.value - share * inside) / (1 - share) if share < 1 else None
-        features = _user_level(context, claimed.value)
+        features = carriers(context, gain - as_ranked(context, gain))
         return replace(split, within_pairs=share, across=across, features=features)
 
     def _real(self, within: Measured, claimed: Measured) -> bool:
@@ -95,18 +94,14 @@ class CrossUserGain(Rule[Settings, Split]):
             lead = "The gain lies in pairs from different users, which no ranker orders"
         else:
             status, lead = "inconclusive", "It is unclear whether the gain holds within users"
-        fired = status in ("warn", "fail")
-        features = measured.features if fired else []
-        source = f" It comes from `{features[0]}`." if features else ""
         summary = f"{lead}: within one user it is {interval(within)}."
         return self.finding(
             status,
-            summary + source,
-            remedy="Choose models by GAUC. A user-level signal reorders a list only if it is crossed "
-            "with item features. If scores feed bids or thresholds this gain can still pay: waive the rule.",
+            **blaming(measured.features, status, summary),
+            remedy="Choose models by GAUC. A user-level signal reorders a list only if it is "
+            "crossed with item features. If scores feed bids or thresholds this gain can still "
+            "pay: waive the rule.",
             symptom_of=failed_root(roots),
-            features=features,
-            subjects=[Subject(name=name, status=status, detail=summary) for name in features],
             evidence=evidence,
             charts=[
                 gains_chart("The gain", {"all pairs (AUC)": claimed, "within users (GAUC)": within})
@@ -125,29 +120,3 @@ class CrossUserGain(Rule[Settings, Split]):
                 50, f"Within one {'request' if list_key(context) == '_request' else 'user'}", group
             )
         ]
-
-
-def _user_level(context: Context, gain: float) -> list[str]:
-    """Features that carry the gain, and whose effect differs between users more than within."""
-    source = context.sources.evaluation
-    if source is not context.sources.reference:
-        return []
-    fit = context.shared(dependence)
-    used = [name for name in fit.ranked if fit.depends_on(name)][:12]
-    if not used:
-        return []
-    effects = ", ".join(f"{effect(context, name)} AS e{i}" for i, name in enumerate(used))
-    spread = context.engine.row(f"""
-SELECT {", ".join(f"avg(v{i}) AS v{i}" for i in range(len(used)))}
-FROM (SELECT {", ".join(f"var_samp(e{i}) AS v{i}" for i in range(len(used)))}
-      FROM (SELECT _user, {effects} FROM {source.table} WHERE {sample(source, 30_000, 0)})
-      GROUP BY _user)""")
-    steady = [
-        name
-        for name, within in zip(used, spread.values(), strict=True)
-        if (within or 0) < 0.3 * fit.shares[name] * fit.variance
-    ]
-    carried = {name: worth(context, name).gain or 0 for name in steady[:4]}
-    return sorted(
-        (name for name in carried if carried[name] >= gain / 4), key=lambda n: -carried[n]
-    )

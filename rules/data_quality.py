@@ -128,8 +128,8 @@ def _unusable(context: Context, source: Source) -> Iterator[Defect]:
             bad = f"SELECT {columns} FROM {source.all_rows} WHERE _left_out = {sql.literal(reason)}"
             yield Defect(
                 f"{source.role} {reason}",
-                f"{percent(rows / expected)} of the {source.role} rows ({rows:,}) have {words}, and "
-                "are left out.",
+                f"{percent(rows / expected)} of the {source.role} rows ({rows:,}) have {words}, "
+                "and are left out.",
                 rows,
                 rows / expected,
                 example_rows(context.engine, bad),
@@ -158,7 +158,8 @@ FROM (SELECT count(*) AS copies FROM {source.table} WHERE {known} GROUP BY {same
         return
     context.engine.view(
         f"_copies_{source.role}",
-        f"""SELECT *, CASE WHEN {known} THEN count(*) OVER (PARTITION BY {same}, shown) ELSE 1 END AS _copies
+        f"""SELECT *, CASE WHEN {known} THEN count(*) OVER (PARTITION BY {same}, shown)
+               ELSE 1 END AS _copies
 FROM {source.table}""",
     )
     sentence = (

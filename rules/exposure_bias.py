@@ -10,10 +10,12 @@ from aucgap.checker.context import Context
 from aucgap.checker.kernel import Contrast
 from aucgap.checker.result import Finding, Status
 from aucgap.checker.rule import CannotJudge, Need, Rule, TooLittleData, failed_root
+from aucgap.checker.source import Source
 from aucgap.checker.statistics import Measured
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import interval
 from aucgap.rules.shared import needs
+from aucgap.rules.shared.carriers import blaming, carriers_in
 from aucgap.rules.shared.differences import differences
 from aucgap.rules.shared.gains import as_ranked, gains_chart, unsampled, without_position
 
@@ -34,6 +36,7 @@ class Settings(RuleSettings):
 
 @dataclass(frozen=True)
 class Unbiased:
+    source: Source
     gain: Contrast
     name: str
     where: str
@@ -57,6 +60,7 @@ class Exposure:
     """The same within users."""
     as_served: bool
     """The random traffic may have been scored with serving's faults."""
+    features: list[str]
 
 
 class ExposureBias(Rule[Settings, Exposure]):
@@ -88,7 +92,13 @@ class ExposureBias(Rule[Settings, Exposure]):
         if not overall:
             raise TooLittleData(f"There are no rows to compare {traffic.where}.")
         ranked = compared(*(as_ranked(context, gain) for gain in (logged, traffic.gain)))
-        return Exposure(traffic, context.measure(logged), overall, ranked, _as_served(context))
+        claimed, features = context.measure(logged), []
+        if any(
+            self._status(view, claimed) in ("warn", "fail") for view in (overall, ranked) if view
+        ):
+            source = traffic.source
+            features = carriers_in(context, source, traffic.gain * -1, overall.lost.value)
+        return Exposure(traffic, claimed, overall, ranked, _as_served(context), features)
 
     def judge(self, measured: Exposure, roots: Sequence[Finding]) -> Finding:
         views = [view for view in (measured.ranked, measured.overall) if view]
@@ -103,10 +113,13 @@ class ExposureBias(Rule[Settings, Exposure]):
             status, lead = "pass", "There is no sure gain to lose"
         offline_faults = ("time-leakage", "negative-sampling", "position-mixing", "cross-user-gain")
         gains = {"logged traffic": view.logged, measured.traffic.name: view.unbiased}
+        summary = (
+            f"{lead}: {measured.traffic.where} it is {interval(view.unbiased)}, against "
+            f"{interval(view.logged)} on the logged rows."
+        )
         return self.finding(
             status,
-            f"{lead}: {measured.traffic.where} it is {interval(view.unbiased)}, against "
-            f"{interval(view.logged)} on the logged rows.",
+            **blaming(measured.features, status, summary),
             remedy="Train and evaluate with some randomly ranked traffic, or weight rows by the "
             "inverse of their propensity, so that the candidate meets what the baseline hides.",
             symptom_of=failed_root(roots, *(() if measured.as_served else offline_faults)),
@@ -120,7 +133,8 @@ class ExposureBias(Rule[Settings, Exposure]):
         )
 
     def _status(self, view: Comparison, claimed: Measured) -> Status:
-        # The corrected gain on logged rows is inflated by the baseline's choice, the raw one less so.
+        # The corrected gain on logged rows is inflated by the baseline's choice, the raw one less
+        # so.
         little = self.settings.kept_share * min(view.logged.value, claimed.value)
         left = view.unbiased
         if left.above(0) and left.value >= little:
@@ -157,7 +171,9 @@ def _unbiased(context: Context) -> Unbiased:
     if random and random.paired:
         if context.enough(random.rows, random.positives):
             gain = Contrast.gain(random.table)
-            return Unbiased(gain, "random traffic", "on random traffic", random.rows, random.rows)
+            return Unbiased(
+                random, gain, "random traffic", "on random traffic", random.rows, random.rows
+            )
         if not source.has("propensity"):
             context.demand_enough(random)
     size = context.engine.row(f"""
@@ -171,7 +187,9 @@ FROM (SELECT label, weight / propensity AS w FROM {source.table} WHERE propensit
             f"{positives:,.0f}: too few to judge by."
         )
     gain = Contrast.gain(source.table, where="propensity > 0").weighted("1 / propensity")
-    return Unbiased(gain, "propensity-weighted", "under propensity weights", size["n"], effective)
+    return Unbiased(
+        source, gain, "propensity-weighted", "under propensity weights", size["n"], effective
+    )
 
 
 def _as_served(context: Context) -> bool:

@@ -7,6 +7,7 @@ from aucgap.rules.shared import needs
 from aucgap.rules.shared.difference import Difference
 from aucgap.rules.shared.differences import differences, feature_finding
 from aucgap.rules.shared.gains import ServingSettings
+from aucgap.rules.shared.population_differences import FAR
 
 
 class FeatureSkew(Rule[ServingSettings, Sequence[Difference]]):
@@ -29,8 +30,12 @@ class FeatureSkew(Rule[ServingSettings, Sequence[Difference]]):
 
     def measure(self, context: Context) -> Sequence[Difference]:
         context.demand_enough(context.sources["offline"], context.sources["online"])
-        # A missing feature is skewed too, but is worth a word here only if it does harm.
-        return [d for d in context.shared(differences) if d.fill is None or d.loss]
+        found = context.shared(differences)
+        # A missing feature is skewed too, but worth a word here only if it does harm. One that
+        # kept its distribution and only says less is for `time-leakage` to judge.
+        harmless_gaps = [d.name for d in found if d.fill is not None and not d.loss]
+        weaker = [d.name for d in found if d.own_auc and not d.matched and d.share < FAR]
+        return [d for d in found if d.name not in harmless_gaps + weaker]
 
     def judge(self, measured: Sequence[Difference], roots: Sequence[Finding]) -> Finding:
         return feature_finding(

@@ -77,7 +77,8 @@ def _place(context: Context, difference: Difference) -> str | None:
         inside = worst["lost"] / worst["n"]
         if rest >= 100 and elsewhere - usual < 0.1 * (inside - usual):
             return (
-                f"`{difference.name}` is missing only where `{segment_name(column, worst['value'])}`"
-                f": in {percent(inside)} of those rows, and {percent(elsewhere)} of the others."
+                f"`{difference.name}` is missing only where "
+                f"`{segment_name(column, worst['value'])}`: in {percent(inside)} of those rows, "
+                f"and {percent(elsewhere)} of the others."
             )
     return None

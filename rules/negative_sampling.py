@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aucgap.checker.context import Context
 from aucgap.checker.kernel import Auc, Contrast
@@ -11,6 +11,7 @@ from aucgap.checker.statistics import Measured
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import percent, points
 from aucgap.rules.shared import needs
+from aucgap.rules.shared.carriers import blaming, carriers
 from aucgap.rules.shared.gains import GainSettings, gains_chart
 from aucgap.rules.shared.sampling import Margin, Sampling, sampling
 
@@ -29,6 +30,7 @@ class Reweighting:
     before: Measured | None = None
     after: Measured | None = None
     lost: Measured | None = None
+    features: list[str] = field(default_factory=list)
 
 
 class NegativeSampling(Rule[GainSettings, Reweighting]):
@@ -61,9 +63,9 @@ class NegativeSampling(Rule[GainSettings, Reweighting]):
         before = Contrast.of(Auc(offline.table, "candidate_score"))
         before = Contrast.gain(offline.table) if offline.paired else before
         after = before.map(found.undo)
-        return Reweighting(
-            found, offline.paired, *map(context.measure, (before, after, before - after))
-        )
+        reported, undone, lost = map(context.measure, (before, after, before - after))
+        features = carriers(context, before - after) if offline.paired and lost.above(0) else []
+        return Reweighting(found, offline.paired, reported, undone, lost, features)
 
     def judge(self, measured: Reweighting, roots: Sequence[Finding]) -> Finding:
         found, before, after, lost = (
@@ -99,13 +101,17 @@ class NegativeSampling(Rule[GainSettings, Reweighting]):
             charts.append(
                 gains_chart("The gain", {"as reported": before, "sampling undone": after})
             )
+        summary = (
+            f"{cause[0].upper()}{cause[1:]}; with that undone, the "
+            f"{'gain' if measured.paired else 'AUC'} goes from "
+            f"{points(before.value, measured.paired)} to {points(after.value, measured.paired)}."
+        )
         return self.finding(
             status,
-            f"{cause[0].upper()}{cause[1:]}; with that undone, the "
-            f"{'gain' if measured.paired else 'AUC'} goes from {points(before.value, measured.paired)} "
-            f"to {points(after.value, measured.paired)}.",
+            **blaming(measured.features, status, summary),
             remedy="Evaluate on shown rows only, with all their negatives or a uniform sample. If "
-            "sampling must be uneven, log its inverse probability as `weight` and train with it too.",
+            "sampling must be uneven, log its inverse probability as `weight` and train with it "
+            "too.",
             evidence=evidence,
             charts=charts,
         )

@@ -10,6 +10,7 @@ from aucgap.checker.statistics import Measured
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import interval
 from aucgap.rules.shared import needs
+from aucgap.rules.shared.carriers import blaming, carriers
 from aucgap.rules.shared.examination import Examination, examination
 from aucgap.rules.shared.gains import GainSettings, gains_chart, unsampled, without_position
 
@@ -22,6 +23,7 @@ class Gains:
     corrected: Measured | None
     lost_by_correction: Measured | None
     examination: Examination | None
+    features: list[str]
 
 
 class PositionMixing(Rule[GainSettings, Gains]):
@@ -48,13 +50,16 @@ class PositionMixing(Rule[GainSettings, Gains]):
             claimed.using(stratum="position"),
             without_position(context, claimed),
         )
+        gain, lost = context.measure(claimed), context.measure(claimed - same_position)
+        suspect = gain.above(0) and lost.above(0)
         return Gains(
-            context.measure(claimed),
+            gain,
             context.measure(same_position),
-            context.measure(claimed - same_position),
+            lost,
             context.kernel.measure(corrected) if rates else None,
             context.kernel.measure(claimed - corrected) if rates else None,
             rates,
+            carriers(context, claimed - same_position) if suspect else [],
         )
 
     def judge(self, measured: Gains, roots: Sequence[Finding]) -> Finding:
@@ -85,9 +90,10 @@ class PositionMixing(Rule[GainSettings, Gains]):
         lead = lead if status == "pass" else "The gain comes from predicting position"
         return self.finding(
             status,
-            f"{lead}: {where} it is {interval(left)}.",
+            **blaming(measured.features, status, f"{lead}: {where} it is {interval(left)}."),
             remedy="Evaluate with position, and any feature that reveals it, set to the constant "
-            "that serving uses. To train with position, give it a tower of its own that serving drops.",
+            "that serving uses. To train with position, give it a tower of its own that serving "
+            "drops.",
             symptom_of=failed_root(roots, "negative-sampling") if not left.below(0) else None,
             evidence=evidence,
             charts=[gains_chart("The gain, with and without position", gains)],

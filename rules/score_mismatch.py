@@ -10,17 +10,18 @@ from aucgap.checker.context import Context
 from aucgap.checker.engine import Row
 from aucgap.checker.examples import example_rows, identity
 from aucgap.checker.kernel import Auc, Contrast
-from aucgap.checker.matching import matched
+from aucgap.checker.matching import matched, moved
 from aucgap.checker.result import Finding
 from aucgap.checker.rule import CannotJudge, Rule, first_root
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import percent
 from aucgap.rules.shared import needs
 from aucgap.rules.shared.bins import sample, score_edges
+from aucgap.rules.shared.dependence import dependence
 from aucgap.rules.shared.differences import differences
 from aucgap.rules.shared.gains import Loss, ServingSettings
 from aucgap.rules.shared.leaks import TRAIN
-from aucgap.rules.shared.serving import loss_on, matched_loss, moved, online_gain, served_rows
+from aucgap.rules.shared.serving import loss_on, matched_loss, online_gain, served_rows
 
 FEATURE_FAULTS = ("time-leakage", "missing-features", "feature-skew")
 
@@ -38,10 +39,12 @@ class Mismatch:
     """The share of rows with another score."""
     loss: Loss = field(default_factory=lambda: Loss(0))
     reordered: float = 0
-    """The share of pairs, one row above the offline median and one below, that serving turns round."""
+    """The share of pairs across the offline median that serving turns round."""
     same_features: bool = True
     """False if too few rows are free of a feature's fault, so that all rows were compared."""
     features_logged: bool = True
+    by_features: bool = True
+    """The features that differ account for the way in which the score does."""
     by_position: float = 0
     """The share of the variance of the logit's shift that position explains."""
     likely: str | None = None
@@ -80,7 +83,10 @@ class ScoreMismatch(Rule[Settings, Mismatch]):
             if context.enough(left["n"], left["y"]):
                 table, where = "_changes", clean
             else:
-                found = replace(found, same_features=False)
+                explained = sum(d.accounts_for for d in context.shared(differences) if d.loss)
+                # A model with interactions spreads one feature's change unevenly over the rows.
+                needed = 0.5 if context.shared(dependence).can_clear else 0.15
+                found = replace(found, same_features=False, by_features=explained >= needed)
         logged = all(context.sources[side].features for side in ("offline", "online"))
         return _compare(context, replace(found, features_logged=logged), table, where)
 
@@ -91,7 +97,7 @@ class ScoreMismatch(Rule[Settings, Mismatch]):
             "reordered_pair_share": measured.reordered,
             "auc_lost": measured.loss.size,
         }
-        status = self.settings.severity(replace(measured.loss, calibration=0))
+        status = self.settings.of_loss(replace(measured.loss, calibration=0))
         if status == "pass" and measured.reordered >= self.settings.reordered:
             status = "warn"
         if status == "pass":
@@ -112,8 +118,8 @@ class ScoreMismatch(Rule[Settings, Mismatch]):
         )
         return self.finding(
             status,
-            f"The served score differs from the offline one on {percent(measured.moved)} of matched "
-            f"rows{same}, which costs {measured.loss}.",
+            f"The served score differs from the offline one on {percent(measured.moved)} of "
+            f"matched rows{same}, which costs {measured.loss}.",
             remedy="Score the example rows with the deployed model and with the evaluated one. "
             "Check its version, its export and preprocessing, and what is served after a timeout.",
             symptom_of=_root(measured, roots),
@@ -134,7 +140,7 @@ def _root(measured: Mismatch, roots: Sequence[Finding]) -> str | None:
             return root.rule
     if measured.by_position >= 0.3 and first_root(roots, "position-mixing"):
         return "position-mixing"
-    if measured.same_features and measured.features_logged:
+    if (measured.same_features and measured.features_logged) or not measured.by_features:
         return None
     return first_root(roots, *FEATURE_FAULTS, "position-mixing")
 

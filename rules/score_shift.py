@@ -131,8 +131,8 @@ class ScoreShift(Rule[Settings, Shift]):
         return self.finding(
             status,
             _sentence(cut, measured),
-            remedy="Calibrate the candidate on unsampled traffic, or move each threshold to the same "
-            "quantile of its scores, before it takes over.",
+            remedy="Calibrate the candidate on unsampled traffic, or move each threshold to the "
+            "same quantile of its scores, before it takes over.",
             symptom_of=_root(measured, roots, offline_too),
             subjects=[
                 Subject(
@@ -190,8 +190,8 @@ def _sentence(cut: Cut, shift: Shift) -> str:
     before, after = cut.rates.first or 0, cut.rates.second or 0
     if cut.after_cut:
         return (
-            f"Behind the threshold {cut.threshold:g}, the {shift.new} has {after:.1f} impressions per "
-            f"user and the {shift.old} {before:.1f}."
+            f"Behind the threshold {cut.threshold:g}, the {shift.new} has {after:.1f} impressions "
+            f"per user and the {shift.old} {before:.1f}."
         )
     return (
         f"{percent(after)} of the {shift.new}'s scores pass the threshold {cut.threshold:g}, "
@@ -202,9 +202,9 @@ def _sentence(cut: Cut, shift: Shift) -> str:
 def _root(shift: Shift, roots: Sequence[Finding], offline_too: bool) -> str | None:
     if not offline_too:
         return first_root(roots)
-    # Other faults spread the scores. Only training on sampled rows moves their level as well.
+    # Other faults spread the scores. Only training on other rows or labels moves their level.
     if shift.offline_level and shift.offline_level.beyond(0.2):
-        return first_root(roots, "negative-sampling")
+        return first_root(roots, "negative-sampling", "label-mismatch", "data-quality")
     return first_root([root for root in roots if root.rule not in SERVING_FAULTS])
 
 
@@ -230,7 +230,8 @@ def _rates(context: Context, old: Side, new: Side, above: str, below: str) -> Ra
         rows = context.shared(sampling).undo(Auc(side.source.table, ""))
         selects.append(
             f"""SELECT _unit, {number} AS side, label, weight AS logged, {rows.weight} AS weight,
-                 {side.model}_score AS score, {side.source.probability(side.model) or "NULL"} AS probability
+                 {side.model}_score AS score,
+                 {side.source.probability(side.model) or "NULL"} AS probability
           FROM {side.source.table} WHERE {rows.where} AND {side.model}_score IS NOT NULL"""
         )
     first, second = (

@@ -52,7 +52,8 @@ class SegmentLoss(Rule[Settings, Segments]):
     """The average hides a loss in one segment.
 
     Segments are the values of the columns listed in `segments`, or else of features with few values
-    that are known before the event, such as device or country. The AUC gain is computed within each.
+    that are known before the event, such as device or country. The AUC gain is computed within
+    each.
 
     It fires if the candidate is surely worse in a sizeable segment, corrected for the number of
     segments, both as logged and with position's effect removed, while it gains in the rest.

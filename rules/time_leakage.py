@@ -8,7 +8,7 @@ from pydantic import Field
 from aucgap.checker.context import Context
 from aucgap.checker.gate import WORST_FIRST
 from aucgap.checker.result import Finding, Status, Subject
-from aucgap.checker.rule import CannotJudge, Rule
+from aucgap.checker.rule import CannotJudge, Rule, failed_root
 from aucgap.checker.wording import names, points
 from aucgap.rules.shared import leaks, needs
 from aucgap.rules.shared.differences import differences
@@ -18,7 +18,7 @@ from aucgap.rules.shared.serving import holding, matched_loss, served_rows
 
 
 class Settings(GainSettings):
-    warn_share: float = Field(0.2, description="the share of the gain whose loss is worth a look")
+    warn_share: float = Field(0.1, description="the share of the gain whose loss is worth a look")
     outcome_auc: float = Field(
         0.85,
         description="a lone feature's AUC from which it is suspect; whole models seldom reach it",
@@ -33,6 +33,7 @@ class Signs:
     unchecked: list[str]
     stale_alike: set[str]
     """Features whose only sign is a fall in their own AUC."""
+    matched: bool
 
 
 class TimeLeakage(Rule[Settings, Signs]):
@@ -82,6 +83,7 @@ class TimeLeakage(Rule[Settings, Signs]):
             [name for name in suspects if name not in {leak.subject for leak in too_good}],
             [what for what, given in wanted.items() if not given],
             stale_alike,
+            context.shared(served_rows) is not None,
         )
 
     def judge(self, measured: Signs, roots: Sequence[Finding]) -> Finding:
@@ -100,8 +102,8 @@ class TimeLeakage(Rule[Settings, Signs]):
         ]
         if measured.outcomes:
             notes.append(
-                f"{names(measured.outcomes)}: known only after the event, it seems, and not used by "
-                "the score. List such columns under `outcomes` or `ignore`."
+                f"{names(measured.outcomes)}: known only after the event, it seems, and not used "
+                "by the score. List such columns under `outcomes` or `ignore`."
             )
         if not guilty:
             notes += [f"More signs could be checked with {what}." for what in measured.unchecked]
@@ -122,6 +124,11 @@ class TimeLeakage(Rule[Settings, Signs]):
                 else f"Compute `{first.subject}` only from what was known before each request, or "
                 "train on the values that serving logged. Then retrain and evaluate again."
             ),
+            # Sampling that is only partly undone also changes a feature's own AUC.
+            symptom_of=failed_root(roots, "negative-sampling")
+            if all(leak.subject in measured.stale_alike for leak, _ in guilty)
+            and not measured.matched
+            else None,
             features=[leak.subject for leak, _ in guilty if leak.subject != TRAIN],
             subjects=[
                 Subject(name=leak.subject, status=grade, detail=_summary(leak), **leak.figures)
@@ -174,12 +181,10 @@ def _weaker_when_served(context: Context) -> Iterator[Leak]:
     for difference in context.shared(differences):
         if difference.own_auc and difference.loss:
             offline, served = difference.own_auc
-            loss = difference.loss
             yield Leak(
                 difference.name,
                 f"Its own AUC falls from {points(offline)} offline to {points(served)} as served.",
-                # On other days a feature can age, which costs both models and is no leak.
-                loss if difference.matched or loss.gain is None else replace(loss, auc=0),
+                difference.loss,
                 figures={"own_auc": round(offline, 4), "served_own_auc": round(served, 4)},
                 examples=difference.examples,
             )

@@ -83,7 +83,8 @@ class UnseenSamples(Rule[Settings, Mixes]):
         if not worst:
             return Mixes(claimed, mixes, None)
         gains = (
-            gain and context.kernel.measure(gain) for gain in (worst.seen, worst.unseen, worst.drop)
+            context.kernel.measure(gain) if gain else None
+            for gain in (worst.seen, worst.unseen, worst.drop)
         )
         return Mixes(claimed, mixes, worst, *gains)
 
@@ -121,8 +122,8 @@ class UnseenSamples(Rule[Settings, Mixes]):
         return self.finding(
             status,
             summary,
-            remedy=f"Evaluate on later days, with new {worst.entity}s at their online share. Give the "
-            "candidate content features to fall back on, and drop ids at random in training.",
+            remedy=f"Evaluate on later days, with new {worst.entity}s at their online share. Give "
+            "the candidate content features to fall back on, and drop ids at random in training.",
             symptom_of=failed_root(roots) if not gain_on_seen else _memorized(roots),
             features=[name] if fired else [],
             subjects=[Subject(name=name, status=status, detail=summary)] if fired else [],

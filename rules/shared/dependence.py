@@ -58,7 +58,7 @@ class Dependence:
 def dependence(context: Context) -> Dependence:
     source, bins = context.sources.reference, context.shared(feature_bins)
     histograms = context.shared(offline_profile)
-    alone = {name: _alone(histogram) for name, histogram in histograms.items()}
+    alone = {name: marginal_effects(histogram) for name, histogram in histograms.items()}
 
     def strength(name: str) -> float:
         candidate, baseline = alone[name]
@@ -110,7 +110,8 @@ WHERE candidate_score IS NOT NULL AND {context.shared(sampling).where}
     )
 
 
-def _alone(histogram: Histogram) -> tuple[Array, Array]:
+def marginal_effects(histogram: Histogram) -> tuple[Array, Array]:
+    """What each bin adds to the candidate's and the baseline's logit, other features aside."""
     rows = histogram.rows
     candidate, baseline = (
         (sums - rows * sums.sum() / max(rows.sum(), 1)) / (rows + RIDGE)
@@ -141,7 +142,7 @@ def _filled(effects: Array, rows: Array, bins: Bins) -> Array:
     known = np.flatnonzero(rows[1:] >= 10 * RIDGE) + 1
     if not bins.numeric or not len(known):
         return effects
-    return np.r_[effects[0], np.interp(np.arange(1, len(effects)), known, effects[known])]
+    return np.append(effects[0], np.interp(np.arange(1, len(effects)), known, effects[known]))
 
 
 def effect(

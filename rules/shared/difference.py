@@ -44,6 +44,10 @@ class Difference:
     """None if the score does not depend on the feature."""
     sure: bool = True
     """False if a change in the traffic would look the same."""
+    gross: bool = False
+    """Without matched rows: too large a change for any shift in the traffic."""
+    accounts_for: float = 1
+    """On matched rows: the share of the variance of the logit's shift that goes with the change."""
     examples: list[Row] = field(default_factory=list)
 
     @property
@@ -77,9 +81,9 @@ class Difference:
                 f"against {percent(self.offline[self.fill])} offline"
             )
         if self.factor:
-            times = max(abs(self.factor), 1 / abs(self.factor))
-            size = f"{float(f'{times:.2g}'):,g} times {'larger' if times == self.factor else 'smaller'}"
-            return f"is {'' if self.matched else 'about '}{size} online"
+            times = float(f"{max(self.factor, 1 / self.factor):.2g}")
+            way = "larger" if self.factor > 1 else "smaller"
+            return f"is {'' if self.matched else 'about '}{times:,g} times {way} online"
         if self.foreign:
             return f"has another {'range' if self.bins.numeric else 'vocabulary'} online"
         if self.recoded:

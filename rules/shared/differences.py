@@ -5,7 +5,7 @@ from typing import Any
 
 from aucgap.checker.context import Context
 from aucgap.checker.result import Finding, Status
-from aucgap.checker.rule import Rule
+from aucgap.checker.rule import Rule, failed_root
 from aucgap.rules.shared.difference import Difference, harmless
 from aucgap.rules.shared.gains import ServingSettings
 from aucgap.rules.shared.population_differences import population_differences
@@ -36,7 +36,7 @@ def feature_finding(
     guilty: list[tuple[Difference, Status]] = []
     cleared = []
     for difference in sorted(found, key=lambda d: -d.loss.size if d.loss else 0):
-        status = rule.settings.severity(difference.loss) if difference.loss else "pass"
+        status = rule.settings.of_loss(difference.loss) if difference.loss else "pass"
         if status == "pass":
             cleared.append(difference)
         else:
@@ -44,7 +44,11 @@ def feature_finding(
     if not guilty:
         return rule.finding("pass", clear, notes=harmless(cleared))
 
-    root_of = {feature: root.rule for root in reversed(roots) for feature in root.features}
+    same_feature = [root for root in roots if root.rule != "negative-sampling"]
+    root_of = {feature: root.rule for root in reversed(same_feature) for feature in root.features}
+    if sampler := failed_root(roots, "negative-sampling"):
+        # Sampling that is only partly undone shifts distributions, though never grossly.
+        root_of |= {d.name: sampler for d, _ in guilty if not d.matched and not d.gross}
     guilty = [pair for pair in guilty if pair[0].name not in root_of] or guilty
     guilty.sort(key=lambda pair: pair[1] != "fail")
     first, status = guilty[0]

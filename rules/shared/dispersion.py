@@ -1,8 +1,9 @@
 """Tells a rate computed from the very rows it is evaluated on.
 
-Take the rows of one item that share a feature's value. However well an honest feature predicts their
-click rate, the clicks still scatter around it as coin flips do. A rate computed from those clicks
-leaves less scatter than that. This is the lack-of-fit test of regression, read from its low tail.
+Take the rows of one item that share a feature's value. However well an honest feature predicts
+their click rate, the clicks still scatter around it as coin flips do. A rate computed from those
+clicks leaves less scatter than that. This is the lack-of-fit test of regression, read from its low
+tail.
 """
 
 from __future__ import annotations
@@ -71,7 +72,8 @@ def _size_classes(context: Context, index: int, key: str, value: str) -> str:
     GROUP BY {"" if key == "0" else f"{key}, "}{value} HAVING count(*) >= 4
 ),
 scaled AS (
-    SELECT *, coalesce((value - avg(value) OVER alike) / nullif(stddev_pop(value) OVER alike, 0), 0) AS x
+    SELECT *, coalesce((value - avg(value) OVER alike)
+                       / nullif(stddev_pop(value) OVER alike, 0), 0) AS x
     FROM cells WINDOW alike AS (PARTITION BY size)
 )
 SELECT {index} AS feature, count(*) AS cells, sum(clicks * clicks / n) AS square,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pydantic import Field
@@ -114,7 +115,7 @@ class ServingSettings(GainSettings):
         0.25, description="the shift in the mean score that warns even if the order holds"
     )
 
-    def severity(self, loss: Loss) -> Status:
+    def of_loss(self, loss: Loss) -> Status:
         by_gain = self.status(loss.gain, loss.stake) if loss.gain and loss.stake else "pass"
         if by_gain == "fail" or loss.auc >= self.fail_auc:
             return "fail"
@@ -122,7 +123,7 @@ class ServingSettings(GainSettings):
         return "warn" if by_gain == "warn" or loss.auc >= self.warn_auc or shifted else "pass"
 
 
-def gains_chart(title: str, gains: dict[str, Measured | None]) -> Chart:
+def gains_chart(title: str, gains: Mapping[str, Measured | None]) -> Chart:
     shown = {label: gain.estimate() for label, gain in gains.items() if gain}
     series = Series(
         name="gain",

@@ -177,8 +177,8 @@ def computed_from_labels(context: Context) -> Iterator[Leak]:
             yield Leak(
                 name,
                 f"It fits the labels of each {dispersion.within} closer than chance allows "
-                f"(dispersion {dispersion.value:.2f}, where an honest feature has 1 or more), so it "
-                "was computed from these very rows.",
+                f"(dispersion {dispersion.value:.2f}, where an honest feature has 1 or more), so "
+                "it was computed from these very rows.",
                 worth(context, name) if name in values else None,
                 figures={"dispersion": round(dispersion.value, 3)},
             )

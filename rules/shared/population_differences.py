@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,12 +43,13 @@ def population_differences(context: Context) -> list[Difference]:
             differences.append(absent)
             continue
         found = _compared(bins[name], here[name], fair[name], len(bins))
-        # The candidate's ranking shifts its own arm, where only a gross fault can be told from that.
+        # The candidate's ranking shifts its own arm, where only a gross fault can be told from
+        # that.
         for side in steered:
             own = _compared(bins[name], here[name], side[name], len(bins))
-            if own and _gross(own) and not (found and _gross(found)):
+            if own and own.gross and not (found and found.gross):
                 found = own
-        plain = not found or not (found.fill is not None or _gross(found))
+        plain = not found or not (found.fill is not None or found.gross)
         if plain and fit.depends_on(name):
             fall = _own_auc(context, bins[name], here[name], fair[name], wheres[0])
             if fall or _recoded(bins[name], here[name], fair[name]):
@@ -73,6 +75,7 @@ def _compared(bins: Bins, offline: Histogram, online: Histogram, tests: int) -> 
     if found.fill is None and found.share < max(SHIFTED, noise):
         return None
     found.factor = _factor(bins) if found.fill is None else None
+    found.gross = _gross(found)
     return found
 
 
@@ -95,7 +98,7 @@ def _fill(bins: Bins, offline: Array, online: Array, noise: float) -> int | None
 def _lost(difference: Difference) -> float:
     """The share of real values that the fill replaced."""
     before, after = difference.offline[difference.fill], difference.online[difference.fill]
-    return float((after - before) / max(1 - before, 1e-12))
+    return float(after - before) / max(1 - float(before), 1e-12)
 
 
 def _factor(bins: Bins) -> float | None:
@@ -112,7 +115,6 @@ def _factor(bins: Bins) -> float | None:
 
 
 def _gross(difference: Difference) -> bool:
-    """Too large a change for any shift in the traffic."""
     if difference.fill is not None:
         new = difference.offline[difference.fill] < 0.01
         return _lost(difference) >= (0.1 if new else 0.5)
@@ -140,7 +142,7 @@ def _own_auc(
             value = sql.element(order.tolist(), bins.code(value))
         auc = Auc(source.table, value, where=f"{rows} AND {sample(source)}")
         sides.append(Contrast.of(context.shared(sampling).undo(auc)))
-    return falling_auc(context, *sides, (here, there), len(offline.features))
+    return falling_auc(context, sides[0], sides[1], (here, there), len(offline.features))
 
 
 def _blame(context: Context, differences: list[Difference]) -> None:
@@ -155,13 +157,17 @@ def _blame(context: Context, differences: list[Difference]) -> None:
         whole = worth(context, difference.name)
         if difference.own_auc:
             offline, online = difference.own_auc
-            # The model trusts the feature as much as before, so it loses twice what the feature does.
+            # The model trusts the feature as much as before, so it loses twice what the feature
+            # does.
             difference.loss = whole.part(min(1, 2 * (offline - online) / (offline - 0.5)))
+            if whole.gain is not None:
+                # Over the days a feature can age, which costs both models and is no fault.
+                difference.loss = replace(difference.loss, auc=0)
         elif difference.fill is not None:
             difference.loss = whole.part(_lost(difference))
-        elif _gross(difference) or difference.recoded or difference.share >= FAR:
+        elif difference.gross or difference.recoded or difference.share >= FAR:
             difference.loss = whole
-        certain = _gross(difference) or difference.recoded or bool(difference.own_auc)
+        certain = difference.gross or difference.recoded or bool(difference.own_auc)
         difference.sure = certain or served.falls
         if served.holds and (difference.fill is None or difference.absent):
             difference.loss = None
@@ -169,7 +175,7 @@ def _blame(context: Context, differences: list[Difference]) -> None:
     if served.falls and not blamed:
         # Served AUC does not hold, so the regression clears nothing that it may have misjudged.
         blamed = [d for d in real if fit.depends_on(d.name)][:1]
-        blamed = blamed or [d for d in real if not fit.can_clear and _gross(d) and not d.absent][:3]
+        blamed = blamed or [d for d in real if not fit.can_clear and d.gross and not d.absent][:3]
     if served.falls and blamed and (len(blamed) == 1 or not blamed[0].loss):
         for difference in blamed:
             paired = context.sources["online"].paired or not difference.loss
@@ -186,7 +192,8 @@ def _is_a_clock(context: Context, difference: Difference) -> bool:
         return False
     value = difference.bins.column.sql
     pace = context.engine.row(
-        f"SELECT corr({value}, timestamp) AS r FROM {offline.table} WHERE {sample(offline, 20_000, 0)}"
+        f"SELECT corr({value}, timestamp) AS r FROM {offline.table} WHERE "
+        f"{sample(offline, 20_000, 0)}"
     )["r"]
     return pace is not None and abs(pace) > 0.7
 

@@ -15,7 +15,7 @@ from aucgap.rules.shared.sampling import sampling
 
 Array = NDArray[np.float64]
 
-MIN_OVERLAP = 0.2
+MIN_OVERLAP = 0.05
 """If a smaller share of either side's rows has known items or users, all rows are compared."""
 
 
@@ -91,7 +91,7 @@ def comparable(context: Context) -> Comparable:
                 f"SELECT count(*) AS n, coalesce(sum(label), 0) AS positives "
                 f"FROM {source.table} WHERE {where}"
             )
-            enough = context.enough(kept["n"], kept["positives"])
+            enough = context.enough(kept["n"] / 2, kept["positives"] / 2)
             shares.append(kept["n"] / source.rows if enough else 0)
         if MIN_OVERLAP <= min(shares) < 1:
             found = trial

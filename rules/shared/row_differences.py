@@ -13,12 +13,12 @@ from aucgap.checker.context import Context
 from aucgap.checker.engine import Row
 from aucgap.checker.examples import example_rows, identity
 from aucgap.checker.kernel import Auc, Contrast
-from aucgap.checker.matching import matched
+from aucgap.checker.matching import matched, moved
 from aucgap.rules.shared.bins import BATCH, ROUNDING, Bins, feature_bins, sample_of, stacked
 from aucgap.rules.shared.dependence import Dependence, dependence
 from aucgap.rules.shared.difference import EXAMINED, Difference, falling_auc
 from aucgap.rules.shared.profiles import Array, Histogram, offline_profile
-from aucgap.rules.shared.serving import matched_loss, moved
+from aucgap.rules.shared.serving import matched_loss
 
 ROWS = 200_000
 POSITIVES = 10_000
@@ -76,6 +76,8 @@ def row_differences(context: Context) -> list[Difference]:
     for i, part in _blame(fit, differences, cells).items():
         difference = differences[i]
         difference.loss = context.shared(matched_loss).part(part)
+        if difference.factor or difference.fill is not None or not difference.foreign:
+            difference.accounts_for = _explained(cells[i], cells[i].shift)
         difference.examples = _examples(context, difference, i)
         if difference.fill is None and not difference.factor and not _blurred(moments, i):
             difference.own_auc = _own_auc(context, difference, cells[i], i, len(differences))
@@ -116,7 +118,8 @@ def _keep_pairs(context: Context, bins: Sequence[Bins]) -> None:
         *(f"offline.{name}" for name in ("_unit", "label", "weight", "position")),
         *(f"offline.{model}_score" for model in ("baseline", "candidate")),
         *(f"online.{model}_score AS served_{model}" for model in ("baseline", "candidate")),
-        f"{online.logit('candidate', scores[1])} - {offline.logit('candidate', scores[0])} AS shift",
+        f"{online.logit('candidate', scores[1])} - {offline.logit('candidate', scores[0])} AS "
+        "shift",
         f"{moved(context, 'candidate', *scores)} AS moved",
     ]
     for i, feature in enumerate(bins):
@@ -212,8 +215,10 @@ def _blame(
             parts[i] = max(energy, 1e-9)
         elif tracks and not difference.absent:
             suspects[i] = float(sums.square[1].sum())
-        elif not difference.absent and _varies_with(sums) >= (0.2 if fit.can_clear else 0.02):
-            suspects[i] = float(sums.square[1].sum()) * _varies_with(sums)
+        elif not difference.absent and _explained(sums, sums.size) >= (
+            0.2 if fit.can_clear else 0.02
+        ):
+            suspects[i] = float(sums.square[1].sum()) * _explained(sums, sums.size)
     # A suspect may only be correlated with a guilty feature, unless the fit has missed something.
     if not parts:
         parts = {i: size for i, size in suspects.items() if size >= max(suspects.values()) / 2}
@@ -227,9 +232,9 @@ def _follows(sums: Cells, expected: Array) -> bool:
     return bool((shift * centred).sum() >= 0.3 * (rows * centred**2).sum())
 
 
-def _varies_with(sums: Cells) -> float:
-    """The share of the variance in the size of the logit's shift that the change accounts for."""
-    rows, size = sums.rows.ravel(), sums.size.ravel()
+def _explained(sums: Cells, shift: Array) -> float:
+    """The share of the variance of the logit's shift, signed or not, that lies between cells."""
+    rows, size = sums.rows.ravel(), shift.ravel()
     used = rows > 0
     mean_part = size.sum() ** 2 / rows.sum()
     between = (size[used] ** 2 / rows[used]).sum() - mean_part

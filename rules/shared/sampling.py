@@ -13,9 +13,9 @@ from scipy.special import chdtrc, expit
 from aucgap.checker import sql
 from aucgap.checker.context import Context
 from aucgap.checker.kernel import Auc
-from aucgap.checker.matching import matched
+from aucgap.checker.matching import matched, moved
 from aucgap.checker.source import Model, Source
-from aucgap.rules.shared.bins import score_edges
+from aucgap.rules.shared.bins import BATCH, sample, score_edges, stacked
 
 STRATA = 8
 RATE_DRIFT = 1.25
@@ -24,6 +24,8 @@ UNEVEN = 0.15
 """The spread of log keep rates, beyond noise, from which sampling counts as uneven."""
 
 Array = NDArray[np.float64]
+Axes = dict[str, tuple[str, str]]
+"""By name, SQL for a row's stratum offline and online."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Margin:
     uneven: bool
     comparable: bool
     """Positives lie alike on both sides. If not, a score or the traffic has changed."""
+    spread: float = 0
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
     pairs = context.shared(matched)
     one_arm = online.has("arm") and not (pairs and pairs.rows > offline.rows / 2)
     served = "arm = 'baseline'" if one_arm else "TRUE"
-    axes: dict[str, tuple[str, str]] = {}
+    axes: Axes = {}
     if offline.has("item_id") and online.has("item_id"):
         context.engine.materialize("_popularity", _popularity(offline, online, served))
         stratum = "(SELECT stratum FROM _popularity WHERE item = _item)"
@@ -118,13 +121,13 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
         model
         for model in offline.score_range
         if model in online.score_range
+        and not _rescored(context, model)
         and (online.paired or not online.has("arm") or (one_arm and model == "baseline"))
     ]
     all_edges = score_edges(context, offline, [offline.logit(model) for model in models], STRATA)
     for model, edges in zip(models, all_edges, strict=True):
         axes[f"{model} score"] = _stratum(offline, model, edges), _stratum(online, model, edges)
-    here = _counts(context, offline, found.where, [pair[0] for pair in axes.values()])
-    there = _counts(context, online, served, [pair[1] for pair in axes.values()])
+    here, there = _both_counts(context, axes, found.where, served)
     (neg, pos), (online_neg, online_pos) = (c[:2].reshape(2, -1).sum(axis=1) for c in (here, there))
     if not min(neg, pos, online_neg, online_pos) > 0:
         return found
@@ -133,6 +136,11 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
     found = replace(found, margins=margins)
     if not found.uneven:
         return _uniform(found, keep_rate, only_if_below=1 / RATE_DRIFT)
+    if "candidate" not in models and (feature := _feature_axis(context, found.where, served)):
+        axes |= feature
+        here, there = _both_counts(context, axes, found.where, served)
+        last = len(margins)
+        margins.append(_margin(list(axes)[last], _along(here, last), _along(there, last)))
     factors = _raked(here[0], margins, keep_rate)
     parts = [
         sql.lookup(pair[0], dict(enumerate(factors[i][:STRATA])), default=factors[i][STRATA])
@@ -140,6 +148,48 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
         if i in factors
     ]
     return replace(found, keep_rate=keep_rate, factor=" * ".join(parts))
+
+
+def _rescored(context: Context, model: Model) -> bool:
+    """Whether serving scores the same rows otherwise, so that its strata hold other rows."""
+    if not (pairs := context.shared(matched)):
+        return False
+    share = context.engine.row(f"""
+        SELECT avg(CAST({moved(context, model)} AS INTEGER)) AS share
+        FROM {pairs.table} WHERE served_{model} IS NOT NULL""")["share"]
+    return (share or 0) > 0.05
+
+
+def _feature_axis(context: Context, shown: str, served: str) -> Axes:
+    """The feature along which sampling is most uneven. It stands in for the candidate's score."""
+    offline, online = context.sources["offline"], context.sources["online"]
+    names = [n for n, c in offline.features.items() if c.kind == "number" and n in online.features]
+    columns = [offline.features[name].sql for name in names[:BATCH]]
+    if not columns:
+        return {}
+    edges = score_edges(context, offline, columns, STRATA)
+    strata, counts = [], np.zeros((2, len(columns), 4, STRATA))
+    for side, (source, where) in enumerate(((offline, shown), (online, served))):
+        strata.append(
+            [sql.bucket(source.features[n].sql, e) for n, e in zip(names, edges, strict=False)]
+        )
+        for row in context.engine.rows(f"""
+            SELECT feature, stratum, label, sum(weight) AS weight, count(*) AS n
+            FROM (SELECT label, weight, {stacked(strata[side], "stratum")}
+                  FROM {source.table} WHERE {where} AND {sample(source)})
+            GROUP BY feature, stratum, label"""):
+            feature, stratum, label, weight, n = row.values()
+            counts[side, feature, [label, 2 + label], stratum] = weight, n
+    margins = [_margin(names[i], *counts[:, i]) for i in range(len(columns))]
+    best = max(range(len(margins)), key=lambda i: margins[i].uneven * margins[i].spread)
+    return {names[best]: (strata[0][best], strata[1][best])} if margins[best].uneven else {}
+
+
+def _both_counts(context: Context, axes: Axes, shown: str, served: str) -> tuple[Array, Array]:
+    return (
+        _counts(context, context.sources["offline"], shown, [pair[0] for pair in axes.values()]),
+        _counts(context, context.sources["online"], served, [pair[1] for pair in axes.values()]),
+    )
 
 
 def _stratum(source: Source, model: Model, edges: Sequence[float]) -> str:
@@ -154,7 +204,8 @@ def _popularity(offline: Source, online: Source, served: str) -> str:
     SELECT _item AS item, count(*) AS n FROM {online.table}
     SEMI JOIN {offline.table} USING (_item) WHERE {served} GROUP BY _item
 )
-SELECT item, CAST(ceil({STRATA} * sum(n) OVER (ORDER BY n) / sum(n) OVER ()) - 1 AS INTEGER) AS stratum
+SELECT item,
+       CAST(ceil({STRATA} * sum(n) OVER (ORDER BY n) / sum(n) OVER ()) - 1 AS INTEGER) AS stratum
 FROM items"""
 
 
@@ -181,7 +232,10 @@ def _along(counts: Array, axis: int) -> Array:
 
 def _margin(axis: str, offline: Array, online: Array) -> Margin:
     usable = np.minimum(offline[2:], online[2:]).min(axis=0) >= 5
-    if usable.sum() < 2:
+    if (
+        usable.sum() < 2
+        or min(side[3, usable].sum() / side[3].sum() for side in (offline, online)) < 0.8
+    ):
         return Margin(axis, [None] * STRATA, uneven=False, comparable=False)
     offline, online = offline[:, usable], online[:, usable]
     shifts = np.log(offline[:2] / online[:2])
@@ -197,14 +251,16 @@ def _margin(axis: str, offline: Array, online: Array) -> Margin:
     chi2 = ((log_keep - np.average(log_keep, weights=1 / variance)) ** 2 / variance).sum() / 2
     negatives, positives = (spread(shifts[label], variances[label]) for label in (0, 1))
     # Sampling moves the negatives alone. A leak, a skew or new traffic moves the positives too.
+    unevenness = math.sqrt(spread(log_keep, variance))
     uneven = (
         chdtrc(usable.sum() - 1, chi2) < 1e-3
-        and math.sqrt(spread(log_keep, variance)) >= UNEVEN
+        and unevenness >= UNEVEN
+        and positives < 0.1
         and negatives >= 4 * positives
     )
     rates = iter(np.exp(log_keep).tolist())
     keep_rates = [next(rates) if known else None for known in usable]
-    return Margin(axis, keep_rates, bool(uneven), comparable=bool(uneven) or positives < 0.01)
+    return Margin(axis, keep_rates, bool(uneven), bool(uneven) or positives < 0.01, unevenness)
 
 
 def _raked(negatives: Array, margins: Sequence[Margin], keep_rate: float) -> dict[int, Array]:

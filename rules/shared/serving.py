@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from aucgap.checker.context import Context
 from aucgap.checker.kernel import Auc, Contrast
-from aucgap.checker.matching import matched
+from aucgap.checker.matching import matched, moved
 from aucgap.checker.source import Model
-from aucgap.rules.shared.bins import ROUNDING
 from aucgap.rules.shared.gains import Loss, stake
 from aucgap.rules.shared.profiles import comparable
 from aucgap.rules.shared.sampling import sampling
@@ -31,18 +30,6 @@ class ServedRows:
     """Those on which a served score differs from the offline one."""
     whole: bool
     """They are the whole evaluation set."""
-
-
-def moved(
-    context: Context, model: Model, offline: str | None = None, served: str | None = None
-) -> str:
-    """SQL that is true where a served score differs by more than rounding."""
-    sides = (
-        (context.sources["offline"], offline or f"{model}_score"),
-        (context.sources["online"], served or f"served_{model}"),
-    )
-    one, other = (source.probability(model, column) or column for source, column in sides)
-    return f"coalesce(abs({one} - {other}) > {10 * ROUNDING} * abs({one}) + {ROUNDING}, FALSE)"
 
 
 def served_rows(context: Context) -> ServedRows | None:
@@ -111,7 +98,7 @@ class Holding:
 
     falls: bool = False
     holds: bool = False
-    loss: Loss = Loss(0)
+    loss: Loss = field(default_factory=lambda: Loss(0))
 
 
 def holding(context: Context) -> Holding:

@@ -100,12 +100,14 @@ def check(
             raise AucgapError(f"{output} is an input and will not be overwritten. Write elsewhere.")
     with _progress() as progress:
         result = api.run_check(data, config, memory_limit, progress)
+    if fail_on and isinstance(gate := result.settings["gate"], dict):
+        gate["fail_on"] = fail_on.value
     if junit:
         write_atomically(junit, result.render("junit"))
     if markdown:
         write_atomically(markdown, result.render("markdown"))
     _publish(result, out)
-    raise typer.Exit(result.exit_code(fail_on))
+    raise typer.Exit(result.exit_code())
 
 
 @app.command()

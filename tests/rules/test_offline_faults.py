@@ -1,0 +1,197 @@
+"""Gains that were never real."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+from tests.rules.shop import (
+    ab_log,
+    baseline,
+    candidate,
+    causes,
+    check,
+    scored,
+    thinned,
+    traffic,
+    truth,
+)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return traffic()
+
+
+def item_rate(rows, source):
+    counts = source.groupby("item_id").label.agg(["sum", "size"])
+    return rows.item_id.map((counts["sum"] + 1) / (counts["size"] + 6)).fillna(1 / 6)
+
+
+def by_rate(rows):
+    return logit(rows.rate) + 0.7
+
+
+@pytest.mark.parametrize("form", ["offline", "shadow", "ab"])
+def test_a_rate_from_the_same_day(form):
+    rows, history = traffic(items=1500), traffic(day=-1, items=1500)
+    offline = scored(rows.assign(rate=item_rate(rows, rows)), by_rate)
+
+    def honest(r):
+        return r.assign(rate=item_rate(r, history))
+
+    online = {
+        "offline": lambda: None,
+        "shadow": lambda: scored(honest(rows), by_rate),
+        "ab": lambda: ab_log(honest, by_rate, items=1500),
+    }[form]()
+    result = check(offline, online)
+    assert (result.verdict, causes(result)) == ("fail", ["time-leakage"])
+    assert result.findings[0].features == ["rate"]
+    assert (result.surviving_gain is None) == (form != "shadow")
+
+
+def test_an_honest_rate_and_a_running_counter_are_no_leak(rows):
+    rows = rows.assign(
+        rate=item_rate(rows, traffic(day=-1)),
+        so_far=rows.groupby("item_id").label.cumsum() - rows.label,
+    )
+    offline = scored(rows, lambda r: by_rate(r) + 0.7 * r.fit + 0.05 * r.so_far)
+    assert check(offline).finding("time-leakage").status == "pass"
+
+
+@pytest.mark.parametrize("form", ["shadow", "ab"])
+def test_a_feature_that_has_seen_its_own_label(rows, form):
+    def model(r):
+        return baseline(r) + r.recent
+
+    def honest(r):
+        return r.assign(recent=np.random.default_rng(len(r)).normal(0, 0.5, len(r)))
+
+    offline = honest(rows)
+    offline["recent"] += 0.45 * rows.label
+    online = scored(honest(rows), model) if form == "shadow" else ab_log(honest, model)
+    result = check(scored(offline, model), online)
+    assert (causes(result), result.findings[0].features) == (["time-leakage"], ["recent"])
+
+
+def test_an_outcome_used_as_a_feature(rows):
+    rows = rows.assign(watched=np.random.default_rng(0).normal(3 * rows.label))
+    result = check(scored(rows, lambda r: baseline(r) + r.watched - 1))
+    assert (result.causes, result.findings[0].features) == (["time-leakage"], ["watched"])
+
+
+def test_an_update_time_after_the_event(rows):
+    config = {"columns": {"updated_at": {"fit": "fit_at", "ping": "ping_at"}}}
+    offline = scored(rows).assign(fit_at=rows.timestamp + 600, ping_at=rows.timestamp + 600)
+    assert check(offline, config=config).finding("time-leakage").features == ["fit"]
+
+
+def test_a_random_split_and_evaluation_rows_in_train(rows):
+    half = rows.request_id % 2 == 0
+    for train, words in ((rows[~half], "older than"), (rows, "in the training set")):
+        finding = check(scored(rows[half]), train=train).findings[0]
+        assert (finding.rule, finding.status) == ("time-leakage", "fail")
+        assert words in finding.summary
+
+
+def test_a_user_level_gain_is_no_symptom_of_a_serving_fault(rows):
+    def keen(r):
+        return baseline(r) + 0.5 * r.keenness
+
+    result = check(scored(rows, keen))
+    assert (result.causes, result.findings[0].features) == (["cross-user-gain"], ["keenness"])
+    assert result.surviving_gain.value == pytest.approx(0, abs=1e-6)
+    both = check(scored(rows, keen), scored(rows.assign(quality=0.0), keen))
+    assert sorted(both.causes) == ["cross-user-gain", "missing-features"]
+
+
+def test_position_is_the_root_of_all_it_trips(rows):
+    offline = scored(rows, lambda r: baseline(r) - 0.7 * np.log(r.position) + 0.6)
+    online = scored(rows, lambda r: baseline(r) + 0.6)
+    result = check(offline, online, random=scored(traffic(5, by=None), baseline))
+    assert (result.verdict, result.causes) == ("fail", ["position-mixing"])
+    assert result.finding("score-mismatch").symptom_of == "position-mixing"
+
+
+@pytest.mark.parametrize("form", ["shadow", "ab"])
+def test_negatives_kept_by_popularity(form):
+    def anti_popular(r):
+        return baseline(r) - 1.3 * r.quality
+
+    rows = traffic(users=4000)
+    popularity = rows.item_id.map(rows.item_id.value_counts())
+    offline = thinned(scored(rows, anti_popular), (popularity / popularity.max()) ** 3)
+    online = scored(rows, anti_popular) if form == "shadow" else ab_log(new=anti_popular)
+    result = check(offline, online)
+    assert causes(result) == ["negative-sampling"]
+    whole = check(scored(rows, anti_popular)).offline.auc_gain.value
+    undone = result.findings[0].evidence["reweighted_gain"]["value"]
+    assert abs(undone - whole) < 0.25 * (result.offline.auc_gain.value - whole)
+
+
+def test_negatives_that_were_never_shown(rows):
+    def retrieval(r):
+        return baseline(r) + 2 * r.nearby
+
+    drawn = traffic(3, by=None).assign(label=0, shown=False, nearby=0, position=None)
+    offline = pd.concat(
+        [rows.assign(shown=True, nearby=1), drawn.assign(item_id=drawn.item_id + 5000)]
+    )
+    result = check(scored(offline, retrieval))
+    assert result.causes == ["negative-sampling"]
+
+
+def test_a_gain_that_random_traffic_does_not_show():
+    def blind_spot(r):
+        return candidate(r) + 3 * np.maximum(-0.2 - r.quality, 0)
+
+    offline = scored(traffic(shown=3, ranked=20, users=2500), blind_spot)
+    assert "upper bound" in check(offline).finding("exposure-bias").summary
+    result = check(offline, random=scored(traffic(5, by=None, shown=3, users=2500), blind_spot))
+    assert (result.verdict, result.causes) == ("fail", ["exposure-bias"])
+    assert result.surviving_gain.high < 0
+
+
+@pytest.mark.parametrize("form", ["shadow", "ab"])
+def test_a_gain_on_known_items_only(rows, form):
+    def memorizing(r):
+        return baseline(r) + 0.7 * r.fit * np.where(r.item_id < 300, 1, -0.3)
+
+    online = scored(traffic(day=7, items=800), memorizing)
+    online = online if form == "shadow" else ab_log(new=memorizing, items=800, users=6000)
+    result = check(scored(rows, memorizing), online, train=traffic(day=-3))
+    assert (result.verdict, causes(result)) == ("fail", ["unseen-samples"])
+
+
+def test_a_segment_that_loses(rows):
+    result = check(
+        scored(rows, lambda r: baseline(r) + 0.7 * r.fit * np.where(r.screen == "tv", -0.4, 1))
+    )
+    assert result.causes == ["segment-loss"]
+    assert [subject.name for subject in result.findings[0].subjects] == ["screen = tv"]
+
+
+@pytest.mark.parametrize(("noise", "status"), [(0.02, "warn"), (1, "fail")])
+def test_no_gain(rows, noise, status):
+    jitter = np.random.default_rng(0).normal(0, noise, len(rows))
+    result = check(scored(rows, lambda r: baseline(r) + jitter))
+    assert (result.verdict, result.causes) == (status, ["gain-noise"])
+
+
+def test_a_lift_that_no_rule_explains(rows):
+    online = ab_log(users=6000)
+    slow = (online.arm == "candidate") & (online.request_id % 10 < 3)
+    result = check(scored(rows), online.assign(label=online.label * ~slow))
+    assert "unexplained-gap" in [finding.rule for finding in result.findings if finding.fired]
+
+
+def test_faulty_rows_are_counted(rows):
+    offline = scored(rows, truth)
+    offline.loc[:99, "candidate_score"] = np.inf
+    few = check(pd.concat([offline, offline.tail(50)])).finding("data-quality")
+    assert few.status == "pass"
+    assert sorted(defect["rows"] for defect in few.evidence["defects"]) == [50, 100]
+    offline.loc[::3, "label"] = None
+    assert check(offline).causes == ["data-quality"]
+    assert check(scored(rows).assign(candidate_score=0.1)).causes == ["data-quality"]
