@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from aucgap.checker.result import Result
+from aucgap.checker.result import Finding, Result
 from aucgap.reports import digest
 from aucgap.reports import format as fmt
 
@@ -89,9 +89,13 @@ def _rules(result: Result) -> Iterable[str]:
     yield f"<details><summary>{fmt.count(len(result.findings), 'rule')}</summary>"
     yield _table(
         ["Status", "Rule", "Summary"],
-        [[fmt.status(each), _cell(each.rule), _cell(each.summary)] for each in result.findings],
+        [[fmt.status(each), _cell(each.rule), _cell(_gist(each))] for each in result.findings],
     )
     yield "</details>"
+
+
+def _gist(finding: Finding) -> str:
+    return (f"Symptom of {finding.symptom_of}. " if finding.symptom_of else "") + finding.summary
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

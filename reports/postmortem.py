@@ -8,7 +8,7 @@ PEN = 1
 
 
 def outcomes(online: Online) -> charts.Rows:
-    rows = [charts.Row("`label` per impression", [(PEN, online.lift)])]
+    rows = [charts.Row("The label per impression", [(PEN, online.lift)])]
     for each in online.outcomes:
         known = each.baseline is not None and each.candidate is not None
         note = f"{fmt.number(each.baseline)} → {fmt.number(each.candidate)}" if known else ""

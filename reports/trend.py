@@ -19,7 +19,7 @@ def charts(history: Sequence[Night]) -> list[Chart]:
             title=f"{name} by night",
             x_label="Night",
             y_label=unit,
-            categories=[night.date.isoformat() for night in history],
+            categories=[f"{night.date:%b} {night.date.day}" for night in history],
             series=[Series(name=name, y=values)],
             marks=marks,
         )
