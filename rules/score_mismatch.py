@@ -16,7 +16,7 @@ from aucgap.checker.rule import CannotJudge, Rule, first_root
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import percent
 from aucgap.rules.shared import needs
-from aucgap.rules.shared.bins import sample, score_edges
+from aucgap.rules.shared.bins import quantile_edges, sample
 from aucgap.rules.shared.dependence import dependence
 from aucgap.rules.shared.differences import differences
 from aucgap.rules.shared.gains import Loss, ServingSettings
@@ -170,7 +170,7 @@ FROM shifted""")
     elif total["as_baseline"] > total["differing"] / 2:
         likely = "Most differing rows were served the baseline's score."
     kept = None
-    for median in score_edges(context, offline, ["candidate_score"], 2)[0]:
+    for median in quantile_edges(context, offline, ["candidate_score"], 2)[0]:
         upper = f"CAST(candidate_score > {sql.literal(median)} AS INTEGER)"
         kept = context.kernel.value(Contrast.of(Auc(table, "served_candidate", where, label=upper)))
     return replace(

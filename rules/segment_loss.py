@@ -17,7 +17,7 @@ from aucgap.checker.source import Column
 from aucgap.checker.statistics import Measured
 from aucgap.checker.wording import interval, percent
 from aucgap.rules.shared import needs
-from aucgap.rules.shared.bins import sample, score_edges
+from aucgap.rules.shared.bins import quantile_edges, sample
 from aucgap.rules.shared.gains import gains_chart, unsampled, without_position
 from aucgap.rules.shared.profiles import Array
 
@@ -138,7 +138,7 @@ def _sentence(segment: Segment) -> str:
 
 
 def _edges(context: Context) -> list[list[float]]:
-    return score_edges(
+    return quantile_edges(
         context, context.sources.evaluation, ["baseline_score", "candidate_score"], BUCKETS
     )
 

@@ -90,7 +90,7 @@ FROM sliced GROUP BY feature, slice ORDER BY feature, slice""")
     return result
 
 
-def score_edges(
+def quantile_edges(
     context: Context, source: Source, scores: Sequence[str], bins: int
 ) -> list[list[float]]:
     return [[_above(top) for top in s.tops[:-1]] for s in spreads(context, source, scores, bins)]

@@ -13,7 +13,7 @@ from aucgap.checker import sql
 from aucgap.checker.context import Context
 from aucgap.checker.kernel import Auc
 from aucgap.checker.source import Source
-from aucgap.rules.shared.bins import score_edges
+from aucgap.rules.shared.bins import quantile_edges
 from aucgap.rules.shared.sampling import sampling
 
 POSITIONS = 100
@@ -86,7 +86,9 @@ def _clicks(
 ) -> tuple[list[int], Array, Array, Array]:
     """The positions; rows and clicks by position and baseline-score bucket; clicks unweighted."""
     unsampled = context.shared(sampling).undo(Auc(source.table, ""))
-    edges = score_edges(context, source, ["baseline_score"], SCORE_BUCKETS)[0] if by_score else []
+    edges = (
+        quantile_edges(context, source, ["baseline_score"], SCORE_BUCKETS)[0] if by_score else []
+    )
     cells = context.engine.rows(f"""WITH placed AS (
     SELECT position, {sql.bucket("baseline_score", edges)} AS bucket, label,
            {unsampled.weight} AS weight

@@ -130,15 +130,12 @@ def outcome_like(context: Context, auc: float) -> dict[str, float]:
     """Features whose own AUC reaches `auc`, and is far above the baseline's."""
     source, bins = context.sources.reference, context.shared(feature_bins)
     baseline = context.kernel.value(Contrast.of(Auc(source.table, "baseline_score"))) or 0.5
-    own = {
-        name: max(
-            histogram.auc(histogram.rates),
-            abs(histogram.auc() - 0.5) + 0.5
-            if bins[name].numeric and histogram.shares[0] < 0.5
-            else 0,
-        )
-        for name, histogram in context.shared(offline_profile).items()
-    }
+    own = {}
+    for name, histogram in context.shared(offline_profile).items():
+        # Ranking bins by their rate flatters a feature, unless each bin has positives to spare.
+        by_rate = histogram.auc(histogram.rates) if histogram.information > 0.05 else 0.5
+        by_value = histogram.auc() if bins[name].numeric and histogram.shares[0] < 0.5 else 0.5
+        own[name] = max(by_rate, by_value, 1 - by_value)
     return {name: value for name, value in own.items() if value >= max(auc, baseline + 0.1)}
 
 
@@ -149,12 +146,8 @@ def too_good(context: Context, suspects: dict[str, float]) -> Iterator[Leak]:
         if name not in suspects:
             continue
         # A copy of the label is one with the label in the regression, and shows in the AUC only.
-        copied = candidate >= suspects[name] - 0.03 and not fit.can_clear
-        if (
-            fit.shares[name] >= 0.05 + 0.2 * (1 - fit.explained)
-            or copied
-            or suspects[name] > 0.999 <= candidate
-        ):
+        copied = candidate >= suspects[name] - 0.03 and (not fit.can_clear or candidate > 0.99)
+        if copied or fit.shares[name] >= 0.05 + 0.2 * (1 - fit.explained):
             yield Leak(
                 name,
                 f"Its own AUC is {points(suspects[name])}, too good to be known before the event.",
@@ -166,7 +159,9 @@ def too_good(context: Context, suspects: dict[str, float]) -> Iterator[Leak]:
 
 def computed_from_labels(context: Context) -> Iterator[Leak]:
     source, fit = context.sources.reference, context.shared(dependence)
-    numeric = [name for name in fit.ranked if source.features[name].kind == "number"]
+    bins = context.shared(feature_bins)
+    # A rate repeats on the rows that it was computed from.
+    numeric = [n for n in fit.ranked if bins[n].distinct < 0.98 * sum(bins[n].offline.counts)]
     values = {
         name: source.features[name].sql for name in numeric[:STRONGEST] if fit.depends_on(name)
     }

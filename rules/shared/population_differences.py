@@ -111,6 +111,9 @@ def _factor(bins: Bins) -> float | None:
     if len(ratios) < 2 or min(ratios) <= 0 or max(ratios) > 1.5 * min(ratios):
         return None
     factor = float(np.median(ratios))
+    # Other traffic blurs the ratio, and units mostly differ by a power of ten.
+    power = math.log10(factor)
+    factor = 10.0 ** round(power) if abs(power - round(power)) < 0.15 else factor
     return factor if max(factor, 1 / factor) >= RESCALED else None
 
 
@@ -171,6 +174,11 @@ def _blame(context: Context, differences: list[Difference]) -> None:
         difference.sure = certain or served.falls
         if served.holds and (difference.fill is None or difference.absent):
             difference.loss = None
+    # One faulty feature changes what is shown, and with that the others' distributions.
+    if any(d.loss and d.gross for d in real):
+        for difference in real:
+            if not (difference.gross or difference.recoded or difference.own_auc):
+                difference.loss = None
     blamed = [d for d in real if d.loss]
     if served.falls and not blamed:
         # Served AUC does not hold, so the regression clears nothing that it may have misjudged.

@@ -15,7 +15,7 @@ from aucgap.checker.context import Context
 from aucgap.checker.kernel import Auc
 from aucgap.checker.matching import matched, moved
 from aucgap.checker.source import Model, Source
-from aucgap.rules.shared.bins import BATCH, sample, score_edges, stacked
+from aucgap.rules.shared.bins import BATCH, quantile_edges, sample, stacked
 
 STRATA = 8
 RATE_DRIFT = 1.25
@@ -124,7 +124,7 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
         and not _rescored(context, model)
         and (online.paired or not online.has("arm") or (one_arm and model == "baseline"))
     ]
-    all_edges = score_edges(context, offline, [offline.logit(model) for model in models], STRATA)
+    all_edges = quantile_edges(context, offline, [offline.logit(model) for model in models], STRATA)
     for model, edges in zip(models, all_edges, strict=True):
         axes[f"{model} score"] = _stratum(offline, model, edges), _stratum(online, model, edges)
     here, there = _both_counts(context, axes, found.where, served)
@@ -167,7 +167,7 @@ def _feature_axis(context: Context, shown: str, served: str) -> Axes:
     columns = [offline.features[name].sql for name in names[:BATCH]]
     if not columns:
         return {}
-    edges = score_edges(context, offline, columns, STRATA)
+    edges = quantile_edges(context, offline, columns, STRATA)
     strata, counts = [], np.zeros((2, len(columns), 4, STRATA))
     for side, (source, where) in enumerate(((offline, shown), (online, served))):
         strata.append(

@@ -284,7 +284,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
-    except AucgapError as error:
+    except (AucgapError, OSError) as error:
         _complain(str(error))
         sys.exit(2)
     except Exception as error:  # Python's own exit code 1 would read as the verdict `fail`.

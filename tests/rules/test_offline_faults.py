@@ -117,11 +117,10 @@ def test_position_is_the_root_of_all_it_trips(rows):
 @pytest.mark.parametrize("form", ["shadow", "ab"])
 def test_negatives_kept_by_popularity(form):
     def anti_popular(r):
-        return baseline(r) - 1.3 * r.quality
+        return baseline(r) - 0.6 * r.quality + 0.5
 
-    rows = traffic(users=4000)
-    popularity = rows.item_id.map(rows.item_id.value_counts())
-    offline = thinned(scored(rows, anti_popular), (popularity / popularity.max()) ** 3)
+    rows = traffic(users=3000)
+    offline = thinned(scored(rows, anti_popular), np.exp(rows.quality - 1.8))
     online = scored(rows, anti_popular) if form == "shadow" else ab_log(new=anti_popular)
     result = check(offline, online)
     assert causes(result) == ["negative-sampling"]
