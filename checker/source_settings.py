@@ -15,7 +15,7 @@ class Columns(Section):
     request_id: str | None = None
     timestamp: str | None = None
     position: str | None = None
-    label: str | None = None
+    label: str | None = Field(default=None, min_length=1)
     baseline_score: str | None = None
     candidate_score: str | None = None
     score: str | None = None

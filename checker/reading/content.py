@@ -28,6 +28,8 @@ class Content(IntFlag):
     PADDED = 256
     """Digits after a leading zero."""
     NOT_FINITE = 512
+    FORMATTED = 1024
+    """A number as printed for people: 1,234.5 or 0,5 or (3.5)."""
 
     def only(self, allowed: "Content") -> bool:
         return not self & ~allowed
@@ -47,6 +49,10 @@ _BY_FAMILY = {
 }
 
 _DATE_OR_TIME = times.YEAR_FIRST + r"|^\d\d?[-/.]\d\d?[-/.]\d{4}( |$)|^\d\d:\d\d:\d\d"
+_FORMATTED = (
+    r"\s*[-\x{2212}(]?[$€£¥]?"
+    r"(\d{1,3}([, \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\d{1,3}(\.\d{3})+,\d+|\d+([.,]\d+)?)[-)%]?\s*"
+)
 _OF_TEXT = rf"""CASE
     WHEN cell IS NULL THEN 0
     WHEN TRY_CAST(cell AS DOUBLE) IS NOT NULL AND NOT contains(cell, '_') THEN CASE
@@ -61,6 +67,7 @@ _OF_TEXT = rf"""CASE
     WHEN regexp_matches(cell, '{_DATE_OR_TIME}') THEN {Content.TIME:d}
     WHEN starts_with(cell, '[') AND ends_with(cell, ']') THEN {Content.LIST:d}
     WHEN regexp_matches(cell, '^\s*\{{\s*["}}]') THEN {Content.OBJECT:d}
+    WHEN regexp_full_match(cell, '{_FORMATTED}') THEN {Content.FORMATTED:d}
     ELSE {Content.TEXT:d} END"""
 
 

@@ -24,6 +24,8 @@ class Layout:
     """Lines before the first row of data."""
     names: tuple[str, ...]
     decimal_comma: bool
+    padded: bool
+    """A space follows each delimiter, and is no part of the value."""
 
 
 def layout(origin: str, head: Sequence[str], reading: Reading) -> Layout:
@@ -44,7 +46,8 @@ def layout(origin: str, head: Sequence[str], reading: Reading) -> Layout:
     limits.check_columns(origin, len(names))
     # Spreadsheets turn to semicolons exactly where the comma is the decimal mark.
     decimal = reading.decimal or ("," if delimiter == ";" else ".")
-    return Layout(delimiter, skip, tuple(names), decimal == ",")
+    padded = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
+    return Layout(delimiter, skip, tuple(names), decimal == ",", padded)
 
 
 def _is_value(cell: str) -> bool:
@@ -97,11 +100,14 @@ def part(origin: str, files: Sequence[Path], keys: Sequence[str], layout: Layout
             max_line_size = {limits.LINE_BYTES}, {file_options(keys)})
         WHERE {filled})"""
     fields = [
-        Field(name, _with_point(cell) if layout.decimal_comma else cell, "VARCHAR")
+        Field(name, _value(cell, layout), "VARCHAR")
         for name, cell in zip(layout.names, cells, strict=True)
     ]
     return Table(origin, scan, named(origin, fields))
 
 
-def _with_point(cell: str) -> str:
+def _value(cell: str, layout: Layout) -> str:
+    cell = f"trim({cell})" if layout.padded else cell
+    if not layout.decimal_comma:
+        return cell
     return rf"regexp_replace({cell}, '^(\s*[-+]?\d*),(\d+([eE][-+]?\d+)?\s*)$', '\1.\2')"

@@ -117,6 +117,10 @@ def comparable_value(stored: Field, content: Content) -> tuple[Kind, str]:
         return "category", values.identifier(stored)
     if content.only(NUMBERS):
         return "number", _known_number(stored, content)
+    if {Content.FRACTION, Content.FORMATTED} <= set(content) and Content.TEXT not in content:
+        # As a category, a price would differ from the other side's on nearly every row.
+        remedy = 'Write plain numbers, set decimal = "," if that is the mark, or ignore the column'
+        return "number", values.finite(values.number(stored, remedy))
     if Content.LIST in content:
         return "category", values.list_text(stored)
     if content & NUMBERS & ~Content.NOT_FINITE:

@@ -17,7 +17,7 @@ from aucgap.checker.reading.table import Field, Table, describe, named
 def check_head(origin: str, head: Sequence[str]) -> None:
     if not "".join(head).lstrip().startswith("{"):
         raise AucgapError(
-            f"{origin} is not JSON Lines. Write one JSON object on each line, with no array "
+            f"{origin} is not JSON Lines. Write one JSON object on each line, with nothing "
             "around them."
         )
     for line in head:

@@ -70,7 +70,7 @@ def _open(engine: Engine, config: Config, role: str, data: object) -> Opened:
     fields = roles.assign(role, table, columns, settings.columns)
     if "timestamp" in fields:
         with blaming(table.name):
-            times.check_not_compact(engine, table, fields["timestamp"], reading)
+            times.check_epochs(engine, table, fields["timestamp"], reading)
     return Opened(role, table, reading, columns, fields)
 
 

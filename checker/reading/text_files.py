@@ -22,6 +22,7 @@ from aucgap.checker.reading.table import Table
 from aucgap.checker.source_settings import Reading
 
 _HEAD_LINES = 50
+_JSON = {".json", ".jsonl", ".ndjson"}
 
 
 def _zstd(file: Path) -> Any:
@@ -51,9 +52,10 @@ def parts(
         start = "".join(head).lstrip()
         if not start.strip(",;|\t\r\n "):
             continue
-        is_json = start.startswith(("{", "[{", "[\n")) or ".json" in file.suffixes
-        # The engine takes one kind of line ending in a file.
-        mixed = len({line[len(line.rstrip("\r\n")) :] for line in head} - {""}) > 1
+        is_json = start.startswith(("{", "[{", "[\n")) or bool(_JSON & set(file.suffixes))
+        # The engine takes one kind of line ending in a file, and never a lone CR in JSON.
+        endings = {line[len(line.rstrip("\r\n")) :] for line in head} - {""}
+        mixed = len(endings) > 1 or "\r" in endings
         if mixed or encoding != "utf-8-sig" or _needs_copy(file, is_json):
             file = _plain_copy(engine, file, place, encoding, newline=None if mixed else "")
         if is_json:

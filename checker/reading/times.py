@@ -10,6 +10,7 @@ from aucgap.checker.source_settings import Reading
 YEAR_FIRST = r"^\s*\d{4}[-/]\d\d?[-/]\d\d?([ T]|$)"
 YEAR_LAST = r"^\s*\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)([ T,]|$)"
 _COMPACT = ("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
+_SERIAL_DAYS = "40000 AND 55000"  # 2009 to 2050
 _HAS_ZONE = r":\d\d(\.\d+)?\s*([-+]\d|[A-Za-z])"
 
 
@@ -21,17 +22,25 @@ def check_zone(engine: Engine, zone: str | None) -> None:
             raise AucgapError(f"The timezone {zone!r} is unknown.{hint}")
 
 
-def check_not_compact(engine: Engine, table: Table, field: Field, reading: Reading) -> None:
-    """20240131 would pass for seconds in 1970, and 20240131235959 for milliseconds in 2611."""
+def check_epochs(engine: Engine, table: Table, field: Field, reading: Reading) -> None:
+    """Refuses dates written as numbers, such as 20240131, which would pass for times in 1970."""
     if reading.time_format or field.family == "time":
         return
     digits = "CASE length(cell) {} END".format(
         " ".join(f"WHEN {len(form) + 2} THEN try_strptime(cell, '{form}')" for form in _COMPACT)
     )
     head = engine.row(f"""
-        SELECT min(cell) AS first, bool_and(starts_with(cell, '20') AND {digits} IS NOT NULL) AS all
+        SELECT min(cell) AS first,
+            bool_and(coalesce(TRY_CAST(cell AS DOUBLE), 0) BETWEEN {_SERIAL_DAYS})
+                AND bool_or(contains(cell, '.')) AS serial,
+            bool_and(starts_with(cell, '20') AND {digits} IS NOT NULL) AS all
         FROM (SELECT {values.identifier(field)} AS cell FROM {table.sql} LIMIT 1000)
         WHERE cell IS NOT NULL""")
+    if head["serial"]:
+        raise AucgapError(
+            f"{table.name}: column {field.name!r} holds {head['first']}, which looks like a "
+            "spreadsheet's count of days. Export it as an ISO time, or as seconds since 1970."
+        )
     if head["all"]:
         form = next(form for form in _COMPACT if len(form) + 2 == len(head["first"]))
         raise AucgapError(

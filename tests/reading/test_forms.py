@@ -81,7 +81,9 @@ TEXT_FORMS = {
     "index-twice.csv": FRAME.reset_index(names="Unnamed: 0").to_csv(),
     "trailing-delimiter.csv": CSV.replace("\n", ",\n"),
     "odd [name]*'.csv": CSV,
+    "spaced.csv": CSV.replace(",", ", "),
     "log.jsonl": JSONL,
+    "cr.jsonl": JSONL.replace("\n", "\r"),
     "bom.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
     "log.json.gz": gzip.compress(JSONL.encode()),
 }

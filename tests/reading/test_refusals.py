@@ -33,6 +33,12 @@ CASES = {
     "time.csv": ("label,score,timestamp\n1,1,2024-02-31\n", "neither an ISO time nor an epoch"),
     "first-line.csv": ("label,score\n1,0.5,3\n1,0.5,3\n", "line 2: too many fields"),
     "quote.csv": (GOOD + '1,"0.5\n0,1\n', "line 2002: a quote is not closed"),
+    "serial.csv": ("label,score,timestamp\n1,1,45413.35\n", "count of days"),
+    "thousands.csv": (
+        'label,score,x\n1,1,2.5\n1,1,"1,234.5"\n',
+        "'1,234.5', which is not a number",
+    ),
+    "fenced.jsonl": ('```\n{"label":1,"score":1}\n```', "not JSON Lines"),
     "header.csv": ("label,score\n", "has no rows"),
     "empty.csv": ("", "has no rows"),
     "blank.csv": (",,\n,,\n", "has no rows"),

@@ -287,3 +287,8 @@ def test_queries_do_not_grow_with_the_columns():
             assert len(load_sources(engine, Config(), {"offline": log}).offline.features) == width
             counts.append(len(engine.log))
     assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize("words", [["1.2", "1.2.3"], ["12", "12,345"], ["5%", "10%"]])
+def test_categories_that_resemble_numbers_stay_categories(words):
+    assert column(small(x=words), "x") == words
