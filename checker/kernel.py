@@ -21,6 +21,8 @@ from aucgap.checker.statistics import Measured
 
 MAX_BINNING_ERROR = 5e-4
 """If binning could move an AUC by more, even with every tied pair one way, it is done exactly."""
+MAX_SORTED_ROWS = 100_000
+"""Beyond this, an exact AUC takes its error from bins, which moves the interval by about 1e-9."""
 
 Average = Literal["impressions", "equal", "clicks", "pooled"]
 
@@ -42,7 +44,7 @@ class Auc:
     """Compare only rows that share this value, and average. A group lies within one unit."""
     average: Average = "impressions"
     exact: bool = False
-    """Never bin the scores. Grouped AUCs are always exact."""
+    """The value owes nothing to binning. Grouped AUCs are always exact."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ class Placed:
     groups: int = 0
     """Groups that have a pair to compare."""
     groups_left_out: int = 0
+    within_bins: float = 0
+    """The part of an exact value that a binned table of units does not hold."""
 
 
 class Kernel:
@@ -153,19 +157,25 @@ class Kernel:
                    coalesce(sum(bin_pos * neg_all), 0) AS pairs,
                    coalesce(sum(abs(doubt)), 0) AS doubt
             FROM _units_bins""")
-        tolerance = 0 if auc.exact else MAX_BINNING_ERROR * max(bins["pairs"], 0)
-        if bins["doubt"] <= tolerance:
-            sql = placements.units_overall(auc, "_units_bins", "tie")
-        else:
-            even = self._engine.row(placements.even_weights(auc))["_units_even"]
-            sql = placements.units_overall(auc, "_units_bins", "rank" if even else "sum")
+        fine = bins["doubt"] <= MAX_BINNING_ERROR * max(bins["pairs"], 0)
+        refine = bins["doubt"] > 0 and auc.exact
+        ranked = refine and fine and bins["row_count"] > MAX_SORTED_ROWS and self._unweighted(auc)
+        sql = placements.units_overall(auc, "_units_bins", sort=not fine or (refine and not ranked))
         self._engine.materialize(table, sql)
-        return self._total(
+        placed = self._total(
             table,
             "count(*) FILTER (neg_pairs <> 0) AS negative_units",
             sql=f"CREATE TABLE _units_bins AS\n{bins_sql};\n\n{sql}",
             rows=bins["row_count"],
         )
+        if not ranked or placed.value is None:
+            return placed
+        value = self._engine.row(placements.by_ranks(auc, placed.rows))["auc"]
+        return replace(placed, value=value, within_bins=value - placed.value)
+
+    def _unweighted(self, auc: Auc) -> bool:
+        plain = not auc.examination and not auc.stratum
+        return plain and bool(self._engine.row(placements.even_weights(auc))["_units_even"])
 
     def _grouped(self, auc: Auc, table: str) -> Placed:
         # Scores that leave out no row share one table of groups.
@@ -198,7 +208,7 @@ class Kernel:
     def _with_error(self, contrast: Contrast, value: float) -> Measured:
         if not contrast.terms:
             return Measured(0, 0)
-        parts, degrees = [], []
+        parts, degrees, unseen = [], [], 0.0
         for auc, factor in contrast.terms:
             placed = self.place(auc)
             sides = {"pos": placed.positive_units}
@@ -208,9 +218,11 @@ class Kernel:
                 return Measured(value, math.inf)
             if placed.units < placed.rows:
                 degrees.append(min(sides.values()) - 1)
+            unseen += factor * placed.within_bins
+            centre = literal((placed.value or 0) - placed.within_bins)
             influence = " + ".join(
                 f"{literal(factor * math.sqrt(units / (units - 1)) / placed.pairs)}"
-                f" * ({side}_hits - {literal(placed.value)} * {side}_pairs)"
+                f" * ({side}_hits - {centre} * {side}_pairs)"
                 for side, units in sides.items()
             )
             parts.append(f"SELECT _unit, {influence} AS influence FROM {placed.table}")
@@ -218,4 +230,6 @@ class Kernel:
             SELECT sum(influence * influence) AS variance
             FROM (SELECT sum(influence) AS influence
                   FROM ({" UNION ALL ".join(parts)}) GROUP BY _unit)""")["variance"]
-        return Measured(value, round(math.sqrt(variance), 14), min(degrees, default=None))
+        # What the bins cannot see counts as error, so that it is never taken for a sure gain.
+        error = math.sqrt(variance + unseen**2)
+        return Measured(value, round(error, 14), min(degrees, default=None))

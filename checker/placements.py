@@ -7,7 +7,7 @@ click has both, and its pair with itself is left out.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from aucgap.checker.kernel import Auc, Average
@@ -55,28 +55,38 @@ WINDOW up_to AS ({stratum} ORDER BY bin ROWS UNBOUNDED PRECEDING), whole AS ({st
 
 
 def even_weights(auc: Auc) -> str:
-    return f"""SELECT min({auc.weight}) = max({auc.weight}) AS _units_even
+    return f"""SELECT min({auc.weight}) = max({auc.weight}) AND count({auc.weight}) = count(*)
+       AND bool_and(CAST({auc.label} AS DOUBLE) IN (0, 1)) AS _units_even
 FROM {auc.table} WHERE {auc.where}"""
 
 
-def units_overall(auc: Auc, bins_table: str, within_bins: Literal["tie", "rank", "sum"]) -> str:
-    """Placement values per unit. `rank` orders a bin's rows as `sum` does, if weights are even."""
+def by_ranks(auc: Auc, rows: int) -> str:
+    """An unweighted AUC as Mann and Whitney's U. A tie's rank is the mean of its first and last."""
+    return f"""WITH _units_ranked AS (
+    SELECT label, rank() OVER by_score AS first, cume_dist() OVER by_score AS share
+    FROM (SELECT CAST({auc.label} AS TINYINT) AS label, {auc.score} AS score
+          FROM {auc.table} WHERE {auc.where})
+    WHERE label IS NOT NULL AND score IS NOT NULL
+    WINDOW by_score AS (ORDER BY score)
+)
+SELECT (sum(first + CAST(round(share * {rows}) AS BIGINT)) - count(*) * (count(*) + 1))
+       / (2 * count(*) * ({rows} - count(*))) AS auc
+FROM _units_ranked WHERE label = 1"""
+
+
+def units_overall(auc: Auc, bins_table: str, sort: bool) -> str:
+    """Placement values per unit. A bin's rows count as tied, unless they are sorted as well."""
     keys = ", ".join([*_parts(auc), "bin"])
     rows = f"(SELECT *, {score_bin('score')} AS bin FROM weighted)"
     below, above = "neg_below", "pos_above"
-    if within_bins != "tie":
-        order = "sum(neg) OVER up_to - sum(neg) OVER ties / 2 AS neg_within"
-        neg_within = "neg_within"
-        if within_bins == "rank":
-            order = "rank() OVER up_to - 1 AS lower, cume_dist() OVER up_to AS share"
-            neg_within = "((pos + neg) * (lower + share * row_count) / 2 - pos_within)"
+    if sort:
         rows = f"""(
     SELECT *, sum(pos) OVER up_to - sum(pos) OVER ties / 2 AS pos_within,
-           {order}
+           sum(neg) OVER up_to - sum(neg) OVER ties / 2 AS neg_within
     FROM {rows}
     {_windows(keys)}
 )"""
-        below += f" - bin_neg * 0.5e0 + {neg_within}"
+        below += " - bin_neg * 0.5e0 + neg_within"
         above += " + bin_pos * 0.5e0 - pos_within"
     own, half_own = (" - pos * neg", " - pos * neg * 0.5e0") if auc.examination else ("", "")
     return f"""WITH {_weighted(auc)}

@@ -19,7 +19,7 @@ def pointwise(
     """These metrics for each score column, from one scan. A row without the score is passed by."""
     sums = {score: _sums(score, scale, thresholds) for score, scale in scales.items()}
     columns = ",\n       ".join(
-        f"sum(weight * {term}) FILTER ({score} IS NOT NULL) AS {score}_{key}"
+        f"sum(CASE WHEN {score} IS NOT NULL THEN weight * {term} END) AS {score}_{key}"
         for score, terms in sums.items()
         for key, term in terms.items()
     )

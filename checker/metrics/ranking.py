@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from aucgap.checker.engine import Engine
 from aucgap.checker.kernel import Auc, Average, Kernel
-from aucgap.checker.placements import GROUP_FACTOR
+from aucgap.checker.placements import GROUP_FACTOR, by_ranks
 from aucgap.checker.reading import ScoreRows
 from aucgap.checker.result import Groups
 
@@ -14,8 +14,7 @@ FEW_LEVELS = 5_000
 
 
 def auc_alone(engine: Engine, rows: ScoreRows, score: str) -> float | None:
-    positives, negatives = rows.positives, rows.rows - rows.positives
-    if not positives or not negatives:
+    if rows.positives in (0, rows.rows):
         return None
     glance = f"(SELECT {score} FROM {rows.table} LIMIT {GLANCE_ROWS})"
     if engine.row(f"SELECT count(DISTINCT {score}) AS n FROM {glance}")["n"] < FEW_LEVELS:
@@ -27,14 +26,7 @@ def auc_alone(engine: Engine, rows: ScoreRows, score: str) -> float | None:
         return value
     if rows.weighted:
         return Kernel(engine).place(Auc(_one_unit(rows), score, exact=True)).value
-    # Mann and Whitney's U, from mid-ranks: the mean of a tie's first and last rank.
-    ranks = engine.row(f"""
-        SELECT sum(first) AS first, sum(CAST(round(share * {rows.rows}) AS BIGINT)) AS last
-        FROM (SELECT label, rank() OVER by_score AS first, cume_dist() OVER by_score AS share
-              FROM {rows.table} WINDOW by_score AS (ORDER BY {score}))
-        WHERE label = 1""")
-    twice_u: int = ranks["first"] + ranks["last"] - positives * (positives + 1)
-    return twice_u / (2 * positives * negatives)
+    return float(engine.row(by_ranks(Auc(rows.table, score), rows.rows))["auc"])
 
 
 def gauc_alone(

@@ -135,6 +135,21 @@ def test_binning_stays_within_its_bound(engine, squeeze):
     assert binned.error == pytest.approx(exact.error, rel=1e-2)
 
 
+def test_many_rows_keep_the_exact_value_and_nearly_its_error(engine, monkeypatch):
+    data = clicks(11, users=1000)
+    tied = data["baseline_score"].round(4)
+    source(engine, **data, tied=tied, nudged=tied * (1 + 1e-14 * data["position"]))
+    gain = Contrast.gain("offline", exact=True)
+    in_full = Kernel(engine).measure(gain)
+    monkeypatch.setattr("aucgap.checker.kernel.MAX_SORTED_ROWS", 1000)
+    kernel = Kernel(engine)
+    assert kernel.measure(gain).value == pytest.approx(in_full.value, abs=1e-12)
+    assert kernel.measure(gain).error == pytest.approx(in_full.error, rel=1e-4)
+    tied, nudged = (Contrast.of(Auc("offline", s, exact=True)) for s in ("tied", "nudged"))
+    assert kernel.measure(nudged - tied).value != 0
+    assert kernel.measure(nudged - tied).p_value > 0.05
+
+
 def test_delong_equals_proc(engine, public_data):
     with (public_data / "asah" / "asah.csv").open() as file:
         rows = list(csv.DictReader(file))
