@@ -29,7 +29,9 @@ def headline(result: Result) -> str:
     text = f"{rose}, and {clear}." if rose else f"{clear[0].upper()}{clear[1:]}."
     if result.surviving_gain:
         metric = result.waterfall[-1].metric.upper()
-        text += f" The gain expected to survive is {interval(result.surviving_gain)} in {metric}."
+        bound = "at most " if "upper bound" in result.surviving_note else ""
+        gain_left = f"{bound}{interval(result.surviving_gain)}"
+        text += f" The gain expected to survive is {gain_left} in {metric}."
     return text
 
 

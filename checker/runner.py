@@ -174,8 +174,8 @@ def _finding(rule: AnyRule, context: Context, roots: Sequence[Finding]) -> Findi
     if finding.fired:
         own = [sql for sql in context.engine.log[first_query:] if "_units_" not in sql]
         aucs = [context.kernel.place(auc).sql for auc in context.kernel.asked[first_auc:][:1]]
-        shown = list(dict.fromkeys(finding.sql or own[: SHOWN_QUERIES - 1] + aucs))
-        finding.sql = finding.sql or [_shortened(sql) for sql in shown]
+        shown = dict.fromkeys(finding.sql or own[: SHOWN_QUERIES - 1] + aucs)
+        finding.sql = [_shortened(sql) for sql in shown]
     return finding
 
 

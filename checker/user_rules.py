@@ -15,7 +15,7 @@ from aucgap.checker import sql
 from aucgap.checker.config import SOURCES, RuleSettings
 from aucgap.checker.context import Context, Sources
 from aucgap.checker.engine import Row
-from aucgap.checker.errors import AucgapError, suggestion
+from aucgap.checker.errors import AucgapError, QueryError, suggestion
 from aucgap.checker.examples import example_rows
 from aucgap.checker.matching import key_of, matched
 from aucgap.checker.result import Finding, Status
@@ -62,7 +62,11 @@ class UserRule(Rule[UserSettings, Selected]):
 
     def measure(self, context: Context) -> Selected:
         context.shared(_publish_tables)
-        context.engine.materialize("_selected", self.query)
+        try:
+            # query() takes a single SELECT and nothing else, so a rule can change nothing.
+            context.engine.materialize("_selected", f"FROM query({sql.literal(self.query)})")
+        except QueryError as error:
+            raise QueryError(str(error), self.query) from error
         base = self.tables[0] if self.tables else context.sources.evaluation.role
         counts = context.engine.row(
             f"SELECT count(*) AS selected, (SELECT count(*) FROM {base}) AS total FROM _selected"
@@ -135,7 +139,7 @@ def _need(table: str) -> Need:
             return getattr(sources, table) is not None
         return bool(sources.offline and sources.online and key_of(sources.offline, sources.online))
 
-    return Need("matched rows" if table == "matched" else f"the {table} source (--{table})", met)
+    return Need("matched rows" if table == "matched" else f"the {table} source (`--{table}`)", met)
 
 
 def _columns(source: Source, prefix: str = "") -> list[str]:

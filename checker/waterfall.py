@@ -21,8 +21,8 @@ class Running:
     changes: tuple[Callable[[Auc], Auc], ...] = ()
     rows: int = 0
     note: str = ""
-    caveats: tuple[str, ...] = ()
-    """What to keep in mind about the final figure."""
+    caveats: tuple[Callable[[Contrast], str], ...] = ()
+    """What to keep in mind about the final gain."""
     accounts_for: tuple[str, ...] = ()
     """Other rules whose fault the latest step has measured."""
 
@@ -89,5 +89,5 @@ def build(
         waterfall.note = f"No surviving gain is claimed: no step measures {names(unmeasured)}."
     elif waterfall.steps:
         waterfall.surviving = waterfall.steps[-1].gain
-        waterfall.note = " ".join(running.caveats)
+        waterfall.note = " ".join(caveat(running.gain) for caveat in running.caveats)
     return waterfall

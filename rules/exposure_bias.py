@@ -20,7 +20,7 @@ from aucgap.rules.shared.differences import differences
 from aucgap.rules.shared.gains import as_ranked, gains_chart, unsampled, without_position
 
 UNBIASED_TRAFFIC = Need(
-    "randomly ranked traffic scored by both models (--random), or a propensity column. Without "
+    "randomly ranked traffic scored by both models (`--random`), or a propensity column. Without "
     "them this bias could not be checked, and a position-corrected gain is an upper bound",
     lambda s: bool(s.random and s.random.paired) or s.evaluation.has("propensity"),
 )
@@ -148,11 +148,12 @@ class ExposureBias(Rule[Settings, Exposure]):
     def corrections(self, context: Context) -> Sequence[Correction]:
         def add(running: Running) -> Running:
             if not UNBIASED_TRAFFIC.met(context.sources):
-                raise CannotJudge("Needs random traffic (--random) or a propensity column.")
+                raise CannotJudge("Needs random traffic (`--random`) or a propensity column.")
             traffic, logged = (
                 context.shared(_unbiased),
                 Contrast.gain(context.sources.evaluation.table),
             )
+            running = replace(running, caveats=())  # From here on the gain is no mere bound.
             note = f"Measured {traffic.where}."
             added = running.plus(traffic.gain - logged, traffic.rows, note)
             # Random traffic scored with serving's faults would count their loss a second time.

@@ -16,7 +16,7 @@ from aucgap.rules.shared.gains import GainSettings, gains_chart
 from aucgap.rules.shared.sampling import Margin, Sampling, sampling
 
 SOMETHING_TO_COMPARE = Need(
-    "an online log (--online) beside the evaluation set, or a `shown` column in it",
+    "an online log (`--online`) beside the evaluation set, or a `shown` column in it",
     lambda sources: bool(sources.offline and (sources.online or sources.offline.has("shown"))),
 )
 ONE_MODEL_AUC = 0.01

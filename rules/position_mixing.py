@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from aucgap.checker.context import Context
+from aucgap.checker.kernel import Contrast
 from aucgap.checker.result import Finding
 from aucgap.checker.rule import CannotJudge, Rule, failed_root
 from aucgap.checker.statistics import Measured
@@ -106,13 +107,14 @@ class PositionMixing(Rule[GainSettings, Gains]):
             if not (rates := context.shared(examination)):
                 raise CannotJudge("Needs a position column with two positions or more.")
             running = running.changed(rates.correct, f"Examination rates from {rates.origin}.")
-            sources = context.sources
-            if sources.random or sources.evaluation.has("propensity"):
-                return running
-            bound = (
+            return replace(running, caveats=(upper_bound,))
+
+        def upper_bound(gain: Contrast) -> str:
+            raw = gain.using(examination=None, average=context.config.metrics.gauc_weight)
+            lower = context.kernel.measure(raw)
+            return (
                 "It is an upper bound: the baseline chose the rows that were shown, and only "
                 "random traffic or propensities remove that."
-            )
-            return replace(running, caveats=(*running.caveats, bound))
+            ) + (f" Without the position correction it is {interval(lower)}." if lower else "")
 
         return [Correction(40, "With position's effect removed", correct)]

@@ -61,7 +61,8 @@ class Cut:
 class Shift:
     old: str
     new: str
-    between_arms: bool
+    arm_level: Rates | None
+    """The two arms' mean scores, if arms are compared."""
     calibration: Rates | None
     offline_level: Rates | None
     """The two models' mean scores offline."""
@@ -93,7 +94,6 @@ class ScoreShift(Rule[Settings, Shift]):
             if offline and offline.paired
             else None
         )
-        arms = old.source is new.source and not old.source.paired
         cuts = []
         for threshold in self.settings.thresholds:
             passes = f"sum(weight * CAST(score >= {sql.literal(threshold)} AS INTEGER))"
@@ -114,6 +114,8 @@ class ScoreShift(Rule[Settings, Shift]):
             _rates(context, old, new, predicted, "sum(logged * label)") if readable else None
         )
         level = _rates(context, *both, predicted, "sum(logged)") if both and readable else None
+        by_arm = old.source is new.source and not old.source.paired and readable
+        arms = _rates(context, old, new, predicted, "sum(logged)") if by_arm else None
         names = (
             ("baseline", "candidate") if old.source is new.source else ("reference", "online log")
         )
@@ -143,10 +145,7 @@ class ScoreShift(Rule[Settings, Shift]):
             ],
             evidence={
                 "log_is_cut": cut.after_cut,
-                "thresholds": [
-                    {"threshold": c.threshold, "before": c.rates.first, "after": c.rates.second}
-                    for c in measured.cuts
-                ],
+                "thresholds": [_figures(c) for c in measured.cuts],
             },
             charts=[measured.chart] if measured.chart else [],
         )
@@ -159,7 +158,7 @@ class ScoreShift(Rule[Settings, Shift]):
             return "pass"
         # A better ranker shows better rows, so more of its own arm passes for a good reason.
         honest = shift.calibration and abs(shift.calibration.change) < warn / 2
-        if shift.between_arms and honest and cut.offline and not cut.offline.beyond(warn):
+        if shift.arm_level and honest and cut.offline and not cut.offline.beyond(warn):
             return "pass"
         return "fail" if abs(cut.rates.change) > fail else "warn"
 
@@ -170,6 +169,8 @@ class ScoreShift(Rule[Settings, Shift]):
                 "Needs `thresholds` under [rules.score-shift], as scores are no probabilities."
             )
         worse = abs(math.log(rates.second)) - abs(math.log(rates.first)) > math.log1p(limit)
+        # In an arm, fewer clicks at the same scores are a matter of the lift.
+        worse = worse and (not shift.arm_level or shift.arm_level.beyond(0.75 * limit))
         level = shift.offline_level
         return self.finding(
             "warn" if worse and rates.beyond(limit / (1 + limit)) else "pass",
@@ -184,6 +185,12 @@ class ScoreShift(Rule[Settings, Shift]):
             ],
             charts=[shift.chart] if shift.chart else [],
         )
+
+
+def _figures(cut: Cut) -> dict[str, float | None]:
+    unit = "per_user" if cut.after_cut else "share"
+    rates = {f"before_{unit}": cut.rates.first, f"after_{unit}": cut.rates.second}
+    return {"threshold": cut.threshold} | rates
 
 
 def _sentence(cut: Cut, shift: Shift) -> str:

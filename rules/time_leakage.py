@@ -11,14 +11,18 @@ from aucgap.checker.result import Finding, Status, Subject
 from aucgap.checker.rule import CannotJudge, Rule, failed_root
 from aucgap.checker.wording import names, points
 from aucgap.rules.shared import leaks, needs
+from aucgap.rules.shared.bins import feature_bins
 from aucgap.rules.shared.differences import differences
+from aucgap.rules.shared.feature_charts import rate_chart
 from aucgap.rules.shared.gains import GainSettings
 from aucgap.rules.shared.leaks import TRAIN, Leak
+from aucgap.rules.shared.profiles import offline_profile
 from aucgap.rules.shared.serving import holding, matched_loss, served_rows
 
 
 class Settings(GainSettings):
     warn_share: float = Field(0.1, description="the share of the gain whose loss is worth a look")
+    fail_auc: float = Field(0.01, description="the false gain that fails, whatever its share")
     outcome_auc: float = Field(
         0.85,
         description="a lone feature's AUC from which it is suspect; whole models seldom reach it",
@@ -49,8 +53,8 @@ class TimeLeakage(Rule[Settings, Signs]):
     the score depends on it; if it does not, it is noted as an outcome column. Or a rate fits each
     item's or user's labels closer than chance allows, which shows without any online log.
 
-    It fails if the leak is certain and takes most of the gain, or its cost cannot be told. It warns
-    if it takes a smaller part, or inflates both models alike.
+    It fails if the leak is certain and takes most of the gain or much AUC, or its cost cannot be
+    told. It warns if it takes a smaller part, or inflates both models alike.
     """
 
     name = "time-leakage"
@@ -76,7 +80,7 @@ class TimeLeakage(Rule[Settings, Signs]):
             raise CannotJudge("Needs the features in the evaluation set, or the training rows.")
         weaker = list(_weaker_when_served(context))
         stale_alike = {leak.subject for leak in weaker} - {leak.subject for leak in found}
-        wanted = {"the training rows (--train)": sources.train}
+        wanted = {"the training rows (`--train`)": sources.train}
         wanted["an online log with the features"] = sources.offline and sources.online
         return Signs(
             _merged(context, found + weaker),
@@ -137,6 +141,7 @@ class TimeLeakage(Rule[Settings, Signs]):
             evidence=first.figures | ({"auc_lost": first.loss.size} if first.loss else {}),
             notes=[f"`{leak.subject}`: {leak.how}" for leak, _ in guilty[:5]] + notes,
             examples=first.examples,
+            sql=first.sql,
             charts=[first.chart] if first.chart else [],
         )
 
@@ -144,13 +149,14 @@ class TimeLeakage(Rule[Settings, Signs]):
         loss = leak.loss
         if loss is None:
             return "fail" if leak.certain else "warn"
+        status: Status = "pass"
         if loss.stake and loss.gain is not None:
             status = self.settings.status(loss.gain, loss.stake)
-        else:
-            status = "fail" if loss.gain is None and loss.auc >= 0.01 else "pass"
+        if (loss.auc if loss.gain is None else loss.gain) >= self.settings.fail_auc:
+            status = "fail"
         if not leak.certain:
             return "warn" if status != "pass" else "pass"
-        inflated = leak.subject == TRAIN or loss.auc >= 0.01
+        inflated = leak.subject == TRAIN or loss.auc >= self.settings.fail_auc
         return "warn" if status == "pass" and inflated else status
 
 
@@ -203,14 +209,18 @@ def _merged(context: Context, found: Sequence[Leak]) -> list[Leak]:
                 earlier.certain or leak.certain,
                 earlier.figures | leak.figures,
                 earlier.examples or leak.examples,
+                earlier.sql + leak.sql,
             )
         if difference := served.get(leak.subject):
             loss = difference.loss if difference.matched and difference.loss else leak.loss
+            examples = leak.examples or difference.examples
+            leak = replace(leak, loss=loss, examples=examples, sql=leak.sql + difference.sql)
+        if leak.subject in context.shared(feature_bins):
+            sides = {"offline": context.shared(offline_profile)[leak.subject]}
+            if difference and difference.fill is None:
+                sides = dict(zip(("offline", "as served"), difference.histograms, strict=True))
             leak = replace(
-                leak,
-                loss=loss,
-                chart=difference.chart(),
-                examples=leak.examples or difference.examples,
+                leak, chart=rate_chart(context.shared(feature_bins)[leak.subject], sides)
             )
         merged[leak.subject] = leak
     return list(merged.values())

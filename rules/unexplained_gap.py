@@ -13,6 +13,9 @@ from aucgap.checker.wording import names
 from aucgap.rules.shared import needs
 from aucgap.rules.shared.gains import reported
 
+MILD = ("underpowered", "score-shift", "data-quality")
+"""A mere warning from these does not account for a missing lift."""
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -54,7 +57,7 @@ class UnexplainedGap(Rule[RuleSettings, Gap]):
             return self.finding(
                 "pass", f"The lift, {figure}, is not surely too small.", evidence=evidence
             )
-        root = first_root([root for root in roots if root.rule != "underpowered"])
+        root = first_root([r for r in roots if r.status == "fail" or r.rule not in MILD])
         notes = []
         if not root:
             notes = [

@@ -11,7 +11,7 @@ import numpy as np
 from aucgap.checker.context import Context
 from aucgap.checker.engine import Row
 from aucgap.checker.kernel import Contrast
-from aucgap.checker.result import Chart, Series, Status, Subject
+from aucgap.checker.result import Status, Subject
 from aucgap.checker.wording import names, percent
 from aucgap.rules.shared.bins import Bins
 from aucgap.rules.shared.gains import Loss
@@ -19,15 +19,13 @@ from aucgap.rules.shared.profiles import Array, Histogram
 
 EXAMINED = 40
 """If more features differ, those that the score depends on most are looked into."""
-BARS = 14
 
 
 @dataclass
 class Difference:
     bins: Bins
-    offline: Array
-    """The share of rows in each bin."""
-    online: Array
+    histograms: tuple[Histogram, Histogram]
+    """Offline and online."""
     matched: bool
     share: float
     """Of matched rows whose value differs, or else the distance between the distributions."""
@@ -48,11 +46,21 @@ class Difference:
     """Without matched rows: too large a change for any shift in the traffic."""
     accounts_for: float = 1
     """On matched rows: the share of the variance of the logit's shift that goes with the change."""
+    sql: list[str] = field(default_factory=list)
     examples: list[Row] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return self.bins.column.name
+
+    @property
+    def offline(self) -> Array:
+        """The share of rows in each bin."""
+        return self.histograms[0].shares
+
+    @property
+    def online(self) -> Array:
+        return self.histograms[1].shares
 
     @property
     def strange_bins(self) -> list[int]:
@@ -106,39 +114,6 @@ class Difference:
     def subject(self, status: Status, detail: str) -> Subject:
         return Subject(name=self.name, status=status, detail=detail, **self.figures)
 
-    def chart(self) -> Chart:
-        both = np.stack([self.offline, self.online])
-        used = np.flatnonzero(both.max(axis=0) > 0.0005).tolist()
-        if self.bins.numeric:
-            bars = _merged(used, keep={0, self.fill}, mass=both.max(axis=0))
-        else:
-            bars = [[index] for index in sorted(used, key=lambda i: -both[:, i].max())[:BARS]]
-        return Chart(
-            kind="bars",
-            title=f"{self.name}, offline and as served",
-            x_label=self.name,
-            y_label="share of rows",
-            categories=[self.bins.labels[bar[-1]] for bar in bars],
-            series=[
-                Series(name=side, y=[round(float(shares[bar].sum()), 5) for bar in bars])
-                for side, shares in zip(("offline", "online"), both, strict=True)
-            ],
-            percent=True,
-        )
-
-
-def _merged(used: Sequence[int], keep: set[int | None], mass: Array) -> list[list[int]]:
-    """Neighbouring bins joined into a readable number of bars."""
-    bars: list[list[int]] = []
-    for index in used:
-        last = bars[-1] if bars else []
-        full = len(used) <= BARS or mass[[*last, index]].sum() > 1.3 * mass.sum() / BARS
-        if not last or full or keep & {index, last[-1]}:
-            bars.append([index])
-        else:
-            last.append(index)
-    return bars
-
 
 def distance(bins: Bins, one: Array, other: Array) -> float:
     """Kolmogorov-Smirnov for numbers, total variation for categories."""
@@ -147,11 +122,7 @@ def distance(bins: Bins, one: Array, other: Array) -> float:
 
 
 def falling_auc(
-    context: Context,
-    before: Contrast,
-    after: Contrast,
-    sides: tuple[Histogram, Histogram],
-    tests: int,
+    context: Context, difference: Difference, before: Contrast, after: Contrast, tests: int
 ) -> tuple[float, float] | None:
     """A feature's own AUC on both sides, if it surely tells less about the label when served."""
     offline, served = context.kernel.value(before), context.kernel.value(after)
@@ -162,7 +133,7 @@ def falling_auc(
     if not fall or not fall.above(0, alpha=0.01 / tests):
         return None
     # A recoded feature ranks worse in its old order, and yet says as much as before.
-    recoded = sides[1].information > 0.85 * sides[0].information
+    recoded = difference.histograms[1].information > 0.85 * difference.histograms[0].information
     if fall.value < max(0.01, 0.1 * abs(offline - 0.5)) or recoded:
         return None
     return (offline, served) if sign > 0 else (1 - offline, 1 - served)

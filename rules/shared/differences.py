@@ -7,6 +7,7 @@ from aucgap.checker.context import Context
 from aucgap.checker.result import Finding, Status
 from aucgap.checker.rule import Rule, failed_root
 from aucgap.rules.shared.difference import Difference, harmless
+from aucgap.rules.shared.feature_charts import share_chart
 from aucgap.rules.shared.gains import ServingSettings
 from aucgap.rules.shared.population_differences import population_differences
 from aucgap.rules.shared.row_differences import row_differences
@@ -66,7 +67,8 @@ def feature_finding(
         | first.figures,
         notes=[*notes, *doubts, *harmless(cleared)],
         examples=first.examples,
-        charts=[difference.chart() for difference, _ in guilty[:2] if not difference.absent],
+        sql=first.sql,
+        charts=[share_chart(difference) for difference, _ in guilty[:2] if not difference.absent],
     )
 
 

@@ -36,7 +36,7 @@ class Dispersion:
     value: float
     """The scatter of clicks around the feature, over what chance gives."""
     within: str
-    cells: int
+    sql: str
 
 
 def too_tight(context: Context, values: Mapping[str, str]) -> dict[str, Dispersion]:
@@ -45,15 +45,12 @@ def too_tight(context: Context, values: Mapping[str, str]) -> dict[str, Dispersi
     for within, (role, key, limit) in LIMITS.items():
         if not values or not source.has(role):
             continue
-        classes = context.engine.rows(
-            "\nUNION ALL\n".join(
-                _size_classes(context, i, key, value) for i, value in enumerate(values.values())
-            )
-        )
+        queries = [_size_classes(context, i, key, v) for i, v in enumerate(values.values())]
+        classes = context.engine.rows("\nUNION ALL\n".join(queries))
         for i, name in enumerate(values):
-            result = _dispersion([row for row in classes if row["feature"] == i], limit)
-            if result and name not in found:
-                found[name] = Dispersion(result[0], within, result[1])
+            value = _dispersion([row for row in classes if row["feature"] == i], limit)
+            if value is not None and name not in found:
+                found[name] = Dispersion(value, within, queries[i])
     return found
 
 
@@ -83,9 +80,8 @@ SELECT {index} AS feature, count(*) AS cells, sum(clicks * clicks / n) AS square
 FROM scaled GROUP BY size)"""
 
 
-def _dispersion(classes: Sequence[Row], limit: float) -> tuple[float, int] | None:
+def _dispersion(classes: Sequence[Row], limit: float) -> float | None:
     scatter = flat_scatter = chance = variance = 0.0
-    cells = 0
     for sums in classes:
         if sums["cells"] < MIN_CELLS or not sums["chance"]:
             continue
@@ -97,7 +93,6 @@ def _dispersion(classes: Sequence[Row], limit: float) -> tuple[float, int] | Non
         chance += sums["chance"]
         # A squared binomial residual has a variance of about 2 + 1 / clicks, in units of its mean.
         variance += sums["chance"] ** 2 * (2 / (sums["cells"] - 3) + 1 / clicks[0])
-        cells += sums["cells"]
     if not chance:
         return None
     value, error = max(scatter / chance, 0), math.sqrt(variance) / chance
@@ -105,4 +100,4 @@ def _dispersion(classes: Sequence[Row], limit: float) -> tuple[float, int] | Non
     surely = (1 - value ** (1 / 3)) / (error / 3) > 5
     # Where each cell has a fixed number of clicks, as with one choice a list, any value fits.
     by_the_feature = flat_scatter / chance > 0.5 and scatter < 0.6 * flat_scatter
-    return (float(value), cells) if value < limit and surely and by_the_feature else None
+    return float(value) if value < limit and surely and by_the_feature else None

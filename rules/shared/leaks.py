@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from aucgap.checker import sql
 from aucgap.checker.context import Context
 from aucgap.checker.engine import Row
 from aucgap.checker.examples import example_rows, identity
@@ -38,6 +37,7 @@ class Leak:
     certain: bool = True
     figures: dict[str, Any] = field(default_factory=dict)
     examples: list[Row] = field(default_factory=list)
+    sql: list[str] = field(default_factory=list)
     chart: Chart | None = None
 
 
@@ -166,7 +166,7 @@ def computed_from_labels(context: Context) -> Iterator[Leak]:
         name: source.features[name].sql for name in numeric[:STRONGEST] if fit.depends_on(name)
     }
     # The leaking feature may not be logged, and a score that rests on it alone betrays it as well.
-    found = too_tight(context, values | {"candidate_score": sql.name("candidate_score")})
+    found = too_tight(context, values | {"candidate_score": "candidate_score"})
     for name, dispersion in found.items():
         if name in values or len(found) == 1:
             yield Leak(
@@ -176,4 +176,5 @@ def computed_from_labels(context: Context) -> Iterator[Leak]:
                 "it was computed from these very rows.",
                 worth(context, name) if name in values else None,
                 figures={"dispersion": round(dispersion.value, 3)},
+                sql=[dispersion.sql],
             )

@@ -5,7 +5,7 @@ from aucgap.checker.matching import key_of, matched
 from aucgap.checker.rule import CannotJudge, Need, TooLittleData
 
 BOTH_SIDES = Need(
-    "an evaluation set (--offline) and an online log (--online)",
+    "an evaluation set (`--offline`) and an online log (`--online`)",
     lambda sources: bool(sources.offline and sources.online),
 )
 MATCHED_ROWS = Need(
@@ -14,25 +14,25 @@ MATCHED_ROWS = Need(
     lambda s: bool(s.offline and s.online and key_of(s.offline, s.online)),
 )
 TWO_MODELS = Need(
-    "both models' scores on the same rows (baseline_score and candidate_score)",
+    "both models' scores on the same rows (`baseline_score` and `candidate_score`)",
     lambda sources: sources.evaluation.paired,
 )
 AB_LOG = Need(
-    "an A/B log (--online, with arm and score)",
+    "an A/B log (`--online`, with `arm` and `score`)",
     lambda sources: bool(sources.online and sources.online.has("arm")),
 )
 FEATURES_ON_BOTH_SIDES = Need(
-    "an evaluation set and an online log (--online) with the features as they were served",
+    "an evaluation set and an online log (`--online`) with the features as they were served",
     lambda sources: all(side and side.features for side in (sources.offline, sources.online)),
 )
 CANDIDATE_OFFLINE = Need(
-    "the candidate's score offline (candidate_score, or a lone score)",
+    "the candidate's score offline (`candidate_score`, or a lone `score`)",
     lambda sources: sources.reference.has("candidate_score"),
 )
 
 
 def column(role: str) -> Need:
-    return Need(f"a {role} column", lambda sources: sources.evaluation.has(role))
+    return Need(f"a `{role}` column", lambda sources: sources.evaluation.has(role))
 
 
 def too_few_matches(context: Context) -> CannotJudge:

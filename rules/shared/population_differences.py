@@ -33,14 +33,14 @@ def population_differences(context: Context) -> list[Difference]:
     arms = [f"{rows} AND arm = '{arm}'" for arm in ("baseline", "candidate")]
     wheres = arms if online.has("arm") else [rows]
     fair, *steered = (profile(context, online, where) for where in wheres)
-    fit = context.shared(dependence)
+    query, fit = context.engine.log[-1], context.shared(dependence)
 
     differences = []
     for name in sorted(bins, key=lambda name: -fit.shares.get(name, 0)):
         if name not in fair:
-            gone = np.eye(len(here[name].rows))[0]
-            absent = Difference(bins[name], here[name].shares, gone, False, 1, absent=True, fill=0)
-            differences.append(absent)
+            gone = replace(here[name], weight=np.eye(len(here[name].rows))[0])
+            sides = here[name], gone
+            differences.append(Difference(bins[name], sides, False, 1, absent=True, fill=0))
             continue
         found = _compared(bins[name], here[name], fair[name], len(bins))
         # The candidate's ranking shifts its own arm, where only a gross fault can be told from
@@ -51,16 +51,21 @@ def population_differences(context: Context) -> list[Difference]:
                 found = own
         plain = not found or not (found.fill is not None or found.gross)
         if plain and fit.depends_on(name):
-            fall = _own_auc(context, bins[name], here[name], fair[name], wheres[0])
-            if fall or _recoded(bins[name], here[name], fair[name]):
-                shares = here[name].shares, fair[name].shares
-                found = Difference(bins[name], *shares, False, distance(bins[name], *shares))
-                found.own_auc, found.recoded = fall, not fall
+            same = _difference(bins[name], here[name], fair[name])
+            same.own_auc = _own_auc(context, same, wheres[0])
+            same.recoded = not same.own_auc and _recoded(here[name], fair[name])
+            found = same if same.own_auc or same.recoded else found
         if found:
+            found.sql = [query]
             differences.append(found)
     del differences[EXAMINED:]
     _blame(context, differences)
     return differences
+
+
+def _difference(bins: Bins, offline: Histogram, online: Histogram) -> Difference:
+    apart = distance(bins, offline.shares, online.shares)
+    return Difference(bins, (offline, online), matched=False, share=apart)
 
 
 def _compared(bins: Bins, offline: Histogram, online: Histogram, tests: int) -> Difference | None:
@@ -69,9 +74,8 @@ def _compared(bins: Bins, offline: Histogram, online: Histogram, tests: int) -> 
     # Rows repeat their user's or item's value, so they count for far fewer than they are.
     independent = min(offline.rows.sum(), online.rows.sum()) / 5
     noise = math.sqrt(math.log(2000 * tests) / independent)
-    one, other = offline.shares, online.shares
-    found = Difference(bins, one, other, matched=False, share=distance(bins, one, other))
-    found.fill = _fill(bins, one, other, noise)
+    found = _difference(bins, offline, online)
+    found.fill = _fill(bins, found.offline, found.online, noise)
     if found.fill is None and found.share < max(SHIFTED, noise):
         return None
     found.factor = _factor(bins) if found.fill is None else None
@@ -124,16 +128,15 @@ def _gross(difference: Difference) -> bool:
     return bool(difference.factor) or difference.foreign
 
 
-def _recoded(bins: Bins, offline: Histogram, online: Histogram) -> bool:
+def _recoded(offline: Histogram, online: Histogram) -> bool:
     """Whether the values tell as much about the label as before, but mean something else."""
     before, after = offline.auc(offline.rates) - 0.5, online.auc(offline.rates) - 0.5
     strong = offline.information * min(offline.rows.sum(), online.rows.sum()) > 100
     return strong and online.information > offline.information / 2 and after < 0.4 * before
 
 
-def _own_auc(
-    context: Context, bins: Bins, here: Histogram, there: Histogram, where: str
-) -> tuple[float, float] | None:
+def _own_auc(context: Context, difference: Difference, where: str) -> tuple[float, float] | None:
+    bins, (here, there) = difference.bins, difference.histograms
     order = None if bins.numeric else here.rates
     if abs(here.auc(order) - 0.5) - abs(there.auc(order) - 0.5) < 0.01:
         return None
@@ -145,7 +148,7 @@ def _own_auc(
             value = sql.element(order.tolist(), bins.code(value))
         auc = Auc(source.table, value, where=f"{rows} AND {sample(source)}")
         sides.append(Contrast.of(context.shared(sampling).undo(auc)))
-    return falling_auc(context, sides[0], sides[1], (here, there), len(offline.features))
+    return falling_auc(context, difference, sides[0], sides[1], len(offline.features))
 
 
 def _blame(context: Context, differences: list[Difference]) -> None:

@@ -38,6 +38,10 @@ class Cells:
     """Of the shift, unsigned."""
     square: Array
 
+    def side(self, axes: tuple[int, int]) -> Histogram:
+        rows = self.rows.sum(axis=axes)
+        return Histogram(rows, self.positives.sum(axis=axes), rows, rows * 0, rows * 0)
+
 
 def differs(bins: Bins, one: str, other: str) -> str:
     if not bins.numeric:
@@ -56,7 +60,8 @@ def row_differences(context: Context) -> list[Difference]:
     fit = context.shared(dependence)
     bins = sorted(changed, key=lambda b: -fit.shares.get(b.column.name, 0))[:EXAMINED]
     _keep_pairs(context, bins)
-    cells, moments = _cells(context, bins), _moments(context, bins)
+    cells = _cells(context, bins)
+    queries, moments = context.engine.log[-2:], _moments(context, bins)
     online = context.sources["online"]
     differences = []
     for i, feature in enumerate(bins):
@@ -64,13 +69,13 @@ def row_differences(context: Context) -> list[Difference]:
         differences.append(
             Difference(
                 feature,
-                offline=rows.sum(axis=(0, 2)),
-                online=rows.sum(axis=(0, 1)),
                 matched=True,
                 share=float(rows[1].sum()),
                 absent=feature.column.name not in online.features,
                 fill=_fill(feature, rows[1], rows.sum(axis=(0, 1))),
                 factor=_factor(moments, i),
+                histograms=(cells[i].side(axes=(0, 2)), cells[i].side(axes=(0, 1))),
+                sql=queries,
             )
         )
     for i, part in _blame(fit, differences, cells).items():
@@ -79,8 +84,9 @@ def row_differences(context: Context) -> list[Difference]:
         if difference.factor or difference.fill is not None or not difference.foreign:
             difference.accounts_for = _explained(cells[i], cells[i].shift)
         difference.examples = _examples(context, difference, i)
-        if difference.fill is None and not difference.factor and not _blurred(moments, i):
-            difference.own_auc = _own_auc(context, difference, cells[i], i, len(differences))
+        unexplained = difference.fill is None and not difference.factor and not difference.foreign
+        if unexplained and not _blurred(moments, i):
+            difference.own_auc = _own_auc(context, difference, i, len(differences))
     return differences
 
 
@@ -242,21 +248,14 @@ def _explained(sums: Cells, shift: Array) -> float:
 
 
 def _own_auc(
-    context: Context, difference: Difference, sums: Cells, i: int, tests: int
+    context: Context, difference: Difference, i: int, tests: int
 ) -> tuple[float, float] | None:
     bins, values = difference.bins, [f"offline_{i}", f"online_{i}"]
     if not bins.numeric:
         rates = context.shared(offline_profile)[difference.name].rates.tolist()
         values = [sql.element(rates, bins.code(value)) for value in values]
     before, after = (Contrast.of(Auc("_changes", value)) for value in values)
-    offline, online = (
-        Histogram(rows, sums.positives.sum(axis=axes), rows, rows * 0, rows * 0)
-        for axes in ((0, 2), (0, 1))
-        for rows in [sums.rows.sum(axis=axes)]
-    )
-    if difference.foreign:
-        return None
-    return falling_auc(context, before, after, (offline, online), tests)
+    return falling_auc(context, difference, before, after, tests)
 
 
 def _examples(context: Context, difference: Difference, i: int) -> list[Row]:

@@ -110,7 +110,7 @@ def test_a_threshold_that_the_new_scale_breaks(rows):
     inflated = scored(rows, lambda r: candidate(r) + 1)
     finding = check(inflated, config=config).findings[0]
     assert (finding.rule, finding.status) == ("score-shift", "fail")
-    passing = finding.evidence["thresholds"][0]["after"]
+    passing = finding.evidence["thresholds"][0]["after_share"]
     assert passing == pytest.approx((inflated.candidate_score >= 0.3).mean())
     assert check(inflated).finding("score-shift").status == "warn"
 

@@ -110,7 +110,9 @@ def demo_scenario(fault: str | None) -> Scenario:
         return Scenario(faults=(fault,), form="ab", rows=160_000)
     if fault == "unseen-samples":
         return Scenario(faults=(fault,), form="later-shadow")
-    return Scenario(faults=(fault,), random=fault in ("exposure-bias", "position-mixing"))
+    return Scenario(
+        faults=(fault,), random=fault in ("time-leakage", "exposure-bias", "position-mixing")
+    )
 
 
 def _demand_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:

@@ -1,0 +1,54 @@
+"""Real logs, from end to end."""
+
+import runpy
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import aucgap
+
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "docs/examples/kuairand.py"))
+
+
+@pytest.fixture(scope="module")
+def launches(public_data):
+    return EXAMPLE["launches"](pd.read_parquet(public_data / "kuairand/log_standard.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("launch", "causes", "feature"),
+    [
+        ("honest", [], None),
+        ("leak", ["time-leakage"], "video_ctr"),
+        ("zeroed", ["missing-features"], "video_ctr"),
+        ("user-level", ["cross-user-gain"], "user_ctr"),
+    ],
+)
+def test_the_kuairand_example(launches, launch, causes, feature):
+    result = aucgap.check(**launches[launch], config=EXAMPLE["CONFIG"])
+    assert (result.verdict, result.causes) == ("fail" if causes else "pass", causes)
+    if feature:
+        assert result.findings[0].features[0] == feature
+
+
+def test_the_kuairand_leak_shows_without_an_online_log(launches):
+    result = aucgap.check(launches["leak"]["offline"], config=EXAMPLE["CONFIG"])
+    assert (result.causes, result.findings[0].features) == (["time-leakage"], ["video_ctr"])
+
+
+def test_kuairand_on_other_days_raises_no_alarm(launches):
+    rows = launches["honest"]["offline"]
+    early = rows.time_ms < rows.time_ms.median()
+    assert aucgap.check(rows[early], rows[~early], config=EXAMPLE["CONFIG"]).causes == []
+
+
+def test_open_bandit_has_too_few_clicks(public_data):
+    def scored(name):
+        rows = pd.read_csv(public_data / f"open-bandit/{name}-men.csv.gz", index_col=0)
+        return rows.assign(baseline_score=rows.item_id / 40, candidate_score=1 / (2 + rows.item_id))
+
+    columns = {"label": "click", "propensity": "propensity_score"}
+    result = aucgap.check(scored("bts"), random=scored("random"), config={"columns": columns})
+    assert (result.verdict, result.causes, result.exit_code()) == ("inconclusive", [], 3)
+    assert (result.offline.positives, result.surviving_gain) == (69, None)
