@@ -160,9 +160,15 @@ class ExposureBias(Rule[Settings, Exposure]):
             alone = replace(running, gain=Contrast(())).plus(traffic.gain, traffic.rows, note)
             so_far, both, there = (context.measure(r.gain).value for r in (running, added, alone))
             before = so_far + there - both
-            if so_far < before / 2 and there < before / 2 and _as_served(context):
+            if not so_far < before / 2 > 0:
+                return added
+            if there < before / 2 and _as_served(context):
                 return alone if there < so_far else replace(running, rows=traffic.rows, note=note)
-            return added
+            bound = (
+                "It is an upper bound: serving changes the scores, and the unbiased traffic was "
+                "scored as offline."
+            )
+            return replace(added, caveats=(lambda _: bound,))
 
         return [Correction(60, "On traffic that the baseline did not choose", add)]
 

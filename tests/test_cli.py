@@ -1,0 +1,103 @@
+"""The commands, run as a user runs them."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.rules.shop import scored, traffic
+
+COMMAND = [sys.executable, "-m", "aucgap"]
+
+
+def run(*arguments, cwd=None):
+    return subprocess.run([*COMMAND, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cli") / "eval.csv.gz"
+    scored(traffic(users=400)).to_csv(path)
+    return path
+
+
+def test_the_demo_writes_a_report_and_can_be_run_again(tmp_path):
+    demo = run("demo", cwd=tmp_path)
+    assert (demo.returncode, demo.stderr) == (0, "")
+    assert "item_ctr_1d" in (tmp_path / "aucgap-demo/report.html").read_text()
+    again = run(*demo.stdout.rpartition("again: aucgap ")[2].split(), cwd=tmp_path)
+    assert again.returncode == 1
+    assert json.loads((tmp_path / "aucgap-demo/result.json").read_text())["causes"] == [
+        "time-leakage"
+    ]
+
+
+def test_help_imports_nothing_heavy():
+    timing = [sys.executable, "-X", "importtime", "-m", "aucgap", "--help"]
+    done = subprocess.run(timing, capture_output=True, text=True)
+    assert done.returncode == 0 and "typer" in done.stderr
+    assert not [name for name in ("duckdb", "numpy", "pyarrow") if name in done.stderr]
+
+
+def test_rules_lists_and_explains():
+    assert len(run("rules").stdout.splitlines()) == 19
+    assert "thresholds" in run("rules", "score-shift").stdout
+    assert "Did you mean 'time-leakage'" in run("rules", "time-leak").stderr
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ('[columns]\nlabel = "lable"', "'label'"),
+        ("[colums]", "Did you mean 'columns'"),
+        ("[rules.score-shift]\ntresholds = [1]", "Did you mean 'thresholds'"),
+        ("[rules.score_shift]", "Did you mean 'score-shift'"),
+        ('[engine]\nmemory_limit = "plenty"', "2GB"),
+        ('[engine]\nmemory_limit = "1MB"', "--memory-limit"),
+        ("label = ", "not valid TOML"),
+    ],
+)
+def test_an_error_exits_2_and_leaves_earlier_output(log, tmp_path, config, message):
+    (tmp_path / "bad.toml").write_text(config)
+    (tmp_path / "result.json").write_text("earlier")
+    done = run("check", "--offline", log, "--config", tmp_path / "bad.toml", "--out", tmp_path)
+    assert done.returncode == 2
+    assert message in done.stderr and "Traceback" not in done.stderr
+    assert (tmp_path / "result.json").read_text() == "earlier"
+
+
+def test_an_input_is_never_overwritten(log, tmp_path):
+    before = log.read_bytes()
+    assert run("check", "--offline", log, "--out", tmp_path, "--junit", log).returncode == 2
+    assert log.read_bytes() == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_check_shows_progress_and_leaves_nothing(log, tmp_path, stop):
+    for folder in ("spill", "rules"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "rules/endless.sql").write_text(
+        "-- description: Slow.\nSELECT max(hash(i)) FROM range(1000000000000) AS t(i)"
+    )
+    (tmp_path / "c.toml").write_text('rules_folder = "rules"\n[engine]\nspill_folder = "spill"')
+    screen, terminal = pty.openpty()
+    arguments = ["check", "--offline", str(log), "--config", "c.toml", "--out", "out"]
+    with subprocess.Popen([*COMMAND, *arguments], cwd=tmp_path, stderr=terminal) as process:
+        os.close(terminal)
+        try:
+            shown = b""
+            while b"endless" not in shown:
+                shown += os.read(screen, 1000)
+            time.sleep(0.5)
+            assert list((tmp_path / "spill").iterdir())
+            process.send_signal(stop)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+    assert b"interrupted" in os.read(screen, 1000)
+    assert not list((tmp_path / "spill").iterdir()) and not (tmp_path / "out").exists()
