@@ -43,13 +43,15 @@ class Experiment:
     label: list[Outcome]
     """Per impression, then per user if users are known."""
     outcomes: list[Outcome]
+    sql: str
 
 
 def experiment(context: Context) -> Experiment:
     """The overall lifts of the online A/B log. Ask for it through `context.shared`."""
     source = context.sources["online"]
     values = {name: column.sql for name, column in source.outcomes.items()}
-    by_arm = {row["arm"]: row for row in _moments(context, ["label", *values.values()])}
+    sql = _moments(source, ["label", *values.values()])
+    by_arm = {row["arm"]: row for row in context.engine.rows(sql)}
     by_user = source.has("user_id")
 
     def lifts(index: int, name: str) -> list[Outcome]:
@@ -76,6 +78,7 @@ def experiment(context: Context) -> Experiment:
             0, context.config.online.columns.label or context.config.columns.label or "label"
         ),
         outcomes=[lift for index, name in enumerate(values, 1) for lift in lifts(index, name)],
+        sql=sql,
     )
 
 
@@ -132,7 +135,7 @@ def _by_day(context: Context, source: Source) -> list[SliceLift]:
 def _slices(context: Context, part: str, limit: int) -> list[tuple[Any, int, Measured | None]]:
     """The value, rows and label's lift of the largest slices, in the order of their values."""
     slices: dict[Any, list[Row]] = defaultdict(list)
-    for row in _moments(context, ["label"], part, limit):
+    for row in context.engine.rows(_moments(context.sources["online"], ["label"], part, limit)):
         slices[row["part"]].append(row)
     return [
         (
@@ -144,32 +147,32 @@ def _slices(context: Context, part: str, limit: int) -> list[tuple[Any, int, Mea
     ]
 
 
-def _moments(context: Context, values: Sequence[str], part: str = "0", limit: int = 1) -> list[Row]:
-    """For each arm in each of the largest parts, the moments of its units' weighted totals."""
-    totals = ", ".join(
+def _moments(source: Source, values: Sequence[str], part: str = "0", limit: int = 1) -> str:
+    """SQL for the moments of the units' weighted totals, by arm, in each of the largest parts."""
+    totals = ",\n           ".join(
         f"coalesce(sum(weight * {value}), 0) AS y{index}" for index, value in enumerate(values)
     )
-    moments = ", ".join(
+    moments = ",\n           ".join(
         f"avg(y{i}) AS y{i}, covar_samp(x, y{i}) AS xy{i}, var_samp(y{i}) AS yy{i}"
         for i in range(len(values))
     )
-    return context.engine.rows(f"""
-        WITH units AS (
-            SELECT {part} AS part, arm, count(*) AS row_count, sum(label) AS positives,
-                   least(count(_user), 1) AS users, sum(weight) AS x, {totals}
-            FROM {context.sources["online"].table}
-            WHERE weight > 0
-            GROUP BY 1, arm, _unit
-        ),
-        arms AS (
-            SELECT part, arm, count(*) AS units, sum(users) AS users, sum(row_count) AS row_count,
-                   sum(positives) AS positives, avg(x) AS x, var_samp(x) AS xx, {moments},
-                   sum(sum(row_count)) OVER (PARTITION BY part) AS part_rows
-            FROM units GROUP BY part, arm
-        )
-        SELECT * FROM arms
-        QUALIFY dense_rank() OVER (ORDER BY part_rows DESC, part) <= {limit}
-        ORDER BY part NULLS LAST""")
+    return f"""WITH units AS (
+    SELECT {part} AS part, arm, count(*) AS row_count, sum(label) AS positives,
+           least(count(_user), 1) AS users, sum(weight) AS x,
+           {totals}
+    FROM {source.table}
+    GROUP BY 1, arm, _unit
+),
+arms AS (
+    SELECT part, arm, count(*) AS units, sum(users) AS users, sum(row_count) AS row_count,
+           sum(positives) AS positives, avg(x) AS x, var_samp(x) AS xx,
+           {moments},
+           sum(sum(row_count)) OVER (PARTITION BY part) AS part_rows
+    FROM units GROUP BY part, arm
+)
+SELECT * FROM arms
+QUALIFY dense_rank() OVER (ORDER BY part_rows DESC, part) <= {limit}
+ORDER BY part NULLS LAST"""
 
 
 def _ratio(row: Row, index: int) -> Ratio:

@@ -47,6 +47,7 @@ class Lifts:
     outcomes: list[Reading]
     unmeasured: list[str]
     min_lift: float
+    sql: Sequence[str] = ()
 
 
 class ObjectiveMismatch(Rule[Settings, Lifts]):
@@ -97,7 +98,7 @@ class ObjectiveMismatch(Rule[Settings, Lifts]):
                 "A lift needs two users in each arm, and a mean above zero in the baseline arm."
             )
         unmeasured = [name for name in online.outcomes if all(r.name != name for r in readings)]
-        return Lifts(label, readings, unmeasured, plan.min_lift)
+        return Lifts(label, readings, unmeasured, plan.min_lift, [context.shared(experiment).sql])
 
     def judge(self, measured: Lifts, roots: Sequence[Finding]) -> Finding:
         label, readings = measured.label, measured.outcomes
@@ -137,7 +138,7 @@ class ObjectiveMismatch(Rule[Settings, Lifts]):
         if not rose:
             summary = f"The label did not surely rise, {_change(label)}, so no outcome can lag it."
             return self.finding("pass", summary, **shown)
-        lead = f"The label rose by {_change(label)}"
+        lead = f"The label rose, at {_change(label)}"
         if not short and not gained:
             summary = f"{lead}, but the test cannot tell whether {names(unclear)} followed."
             return self.finding("inconclusive", summary, **shown)
@@ -148,7 +149,7 @@ class ObjectiveMismatch(Rule[Settings, Lifts]):
         moved = "got worse" if worst.gain(alpha)[1] < 0 else "did not follow"
         return self.finding(
             "fail",
-            f"{lead}, but `{worst.name}` {moved}: {worst}.",
+            f"`{worst.name}` {moved}, at {worst}, while the label rose by {label.value:.1%}.",
             remedy=f"Train or rank on what the business wants: weight the label by {names(short)}, "
             "or add it as a second objective, and judge launches by it.",
             features=list(short),
@@ -156,6 +157,7 @@ class ObjectiveMismatch(Rule[Settings, Lifts]):
                 Subject(name=name, status="fail", detail=str(r)) for name, r in short.items()
             ],
             symptom_of=first_root(roots, "sample-ratio"),
+            sql=measured.sql,
             charts=[_chart(measured)],
             **shown,
         )

@@ -29,6 +29,7 @@ class Trial:
     units: int
     unit: str
     """What was counted as independent: user, request or impression."""
+    sql: Sequence[str] = ()
 
 
 class Underpowered(Rule[Settings, Trial]):
@@ -55,8 +56,8 @@ class Underpowered(Rule[Settings, Trial]):
                 "The lift needs positives in the baseline arm, and two users in each."
             )
         unit = next((u for u in ("user", "request") if online.has(f"{u}_id")), "impression")
-        units = context.shared(experiment).units
-        return Trial(lift, context.config.experiment.min_lift, units, unit)
+        test = context.shared(experiment)
+        return Trial(lift, context.config.experiment.min_lift, test.units, unit, [test.sql])
 
     def judge(self, measured: Trial, roots: Sequence[Finding]) -> Finding:
         lift, wanted, unit = measured.lift, measured.min_lift, measured.unit
@@ -65,7 +66,7 @@ class Underpowered(Rule[Settings, Trial]):
             "min_lift": wanted,
             f"{unit}s": measured.units,
         }
-        seen = f"{lift.value:+z.1%} ({lift.low:+z.2%} to {lift.high:+z.2%})"
+        seen = f"{lift.value:+z.2%} ({lift.low:+z.2%} to {lift.high:+z.2%})"
         least = f"{100 * wanted:g}%"
         if lift.above(0) or lift.below(0):
             summary = f"The test could tell the lift from none: it is {seen}."
@@ -89,4 +90,5 @@ class Underpowered(Rule[Settings, Trial]):
             "[experiment] if only a larger lift matters.",
             symptom_of=next((root.rule for root in roots if root.status == "fail"), None),
             evidence=evidence,
+            sql=measured.sql,
         )

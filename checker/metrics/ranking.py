@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from aucgap.checker import placements
 from aucgap.checker.engine import Engine
 from aucgap.checker.kernel import Auc, Average, Kernel
-from aucgap.checker.placements import GROUP_FACTOR, by_ranks
 from aucgap.checker.reading import ScoreRows
 from aucgap.checker.result import Groups
 
@@ -25,8 +25,12 @@ def auc_alone(engine: Engine, rows: ScoreRows, score: str) -> float | None:
         )["auc"]
         return value
     if rows.weighted:
-        return Kernel(engine).place(Auc(_one_unit(rows), score, exact=True)).value
-    return float(engine.row(by_ranks(Auc(rows.table, score), rows.rows))["auc"])
+        auc = Auc(_one_unit(rows), score)
+        engine.materialize("_bins", placements.bins(auc))
+        # Asking for the positives' side alone spares the sums for the negatives'.
+        sorted_bins = placements.units_overall(auc, "_bins", sort=True)
+        return float(engine.row(f"SELECT pos_hits / pos_pairs AS auc FROM ({sorted_bins})")["auc"])
+    return float(engine.row(placements.by_ranks(Auc(rows.table, score), rows.rows))["auc"])
 
 
 def gauc_alone(
@@ -48,7 +52,7 @@ def gauc_alone(
         ),
         scaled AS (
             SELECT (first + share * n - pos * (pos + 1)) / 2 AS hits, pairs,
-                   CASE WHEN pairs > 0 THEN {GROUP_FACTOR[average]} END AS factor
+                   CASE WHEN pairs > 0 THEN {placements.GROUP_FACTOR[average]} END AS factor
             FROM (SELECT *, n - pos AS neg, pos * (n - pos) AS pairs FROM sums)
         )
         SELECT sum(factor * hits) / sum(factor * pairs) AS gauc,
