@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aucgap.checker.context import Context
+from aucgap.checker.engine import Engine
 from aucgap.checker.source import Column, Source
 
 MAX_SEGMENTS = 12
 MAX_VALUES = 20
-GLANCE_ROWS = 500
+BATCH = 100
+"""Features to a query. Stacking them costs the square of their number."""
+GLANCE_ROWS = 300
 """Enough rows to see that nearly any continuous feature has too many values."""
 SAMPLE_ROWS = 20_000
 SAMPLE_VALUES = 2_000_000
@@ -41,23 +44,40 @@ def _known(context: Context) -> dict[str, list[Column]]:
 
 
 def _discover(context: Context, source: Source) -> list[Column]:
-    engine = context.engine
     features = [column for name, column in source.features.items() if name not in source.outcomes]
     if not features or not source.rows:
         return []
+    features.sort(key=lambda column: column.kind != "category")
+    group, groups = _repeated_group(context, source)
+    sample_rows = min(SAMPLE_ROWS, max(SAMPLE_VALUES // len(features), GLANCE_ROWS))
+    stride = max(1, min(source.rows // sample_rows, groups // MIN_SAMPLE_GROUPS))
+    sample = f"(SELECT * FROM {source.table} WHERE {group or '_unit'} % {stride} = 0)"
+    found: list[Column] = []
+    for start in range(0, len(features), BATCH):
+        batch = _with_few_values(context.engine, source, features[start : start + BATCH])
+        if batch and (fit := _known_beforehand(context.engine, batch, sample, group)):
+            fit = fit[: 2 * MAX_SEGMENTS]
+            counts = ", ".join(f"count(DISTINCT {c.sql}) AS n{i}" for i, c in enumerate(fit))
+            values = context.engine.row(f"SELECT {counts} FROM {source.table}").values()
+            found += [c for c, n in zip(fit, values, strict=True) if 2 <= n <= MAX_VALUES]
+        if len(found) >= MAX_SEGMENTS:
+            break
+    return found[:MAX_SEGMENTS]
+
+
+def _with_few_values(engine: Engine, source: Source, features: Sequence[Column]) -> list[Column]:
     # Whichever rows the glance sees, it drops only features that have too many values anyway.
     glance = _one_row_per_value(features, f"(SELECT * FROM {source.table} LIMIT {GLANCE_ROWS})")
     few = engine.rows(f"""
         SELECT feature FROM ({glance}) GROUP BY feature
         HAVING count(DISTINCT value) <= {MAX_VALUES + 1} ORDER BY feature""")
-    features = [features[row["feature"]] for row in few]
-    if not features:
-        return []
+    return [features[row["feature"]] for row in few]
 
-    group, groups = _repeated_group(context, source)
-    sample_rows = min(SAMPLE_ROWS, SAMPLE_VALUES // len(features))
-    stride = max(1, min(source.rows // sample_rows, groups // MIN_SAMPLE_GROUPS))
-    sample = f"(SELECT * FROM {source.table} WHERE {group or '_unit'} % {stride} = 0)"
+
+def _known_beforehand(
+    engine: Engine, features: Sequence[Column], sample: str, group: str | None
+) -> list[Column]:
+    """Texts, and numbers that never change within a group, unless they give the label away."""
     profiles = engine.rows(f"""
         WITH cells AS ({_one_row_per_value(features, sample, group or "_unit")}),
         by_value AS (
@@ -76,19 +96,13 @@ def _discover(context: Context, source: Source) -> list[Column]:
                sum(positives * (n - positives) / n) AS unexplained
         FROM by_value LEFT JOIN steady USING (feature)
         GROUP BY feature HAVING count(*) BETWEEN 2 AND {MAX_VALUES + 1} ORDER BY feature""")
-    fit = [
+    return [
         features[row["feature"]]
         for row in profiles
         if (features[row["feature"]].kind == "category" or (group and row["steady"]))
         and row["unexplained"]
         >= MIN_UNEXPLAINED * row["positives"] * (1 - row["positives"] / row["n"])
     ]
-    fit = sorted(fit, key=lambda column: column.kind != "category")[: 2 * MAX_SEGMENTS]
-    if not fit:
-        return []
-    counts = ", ".join(f"count(DISTINCT {column.sql}) AS n{i}" for i, column in enumerate(fit))
-    values = engine.row(f"SELECT {counts} FROM {source.table}").values()
-    return [c for c, n in zip(fit, values, strict=True) if 2 <= n <= MAX_VALUES][:MAX_SEGMENTS]
 
 
 def _repeated_group(context: Context, source: Source) -> tuple[str | None, int]:

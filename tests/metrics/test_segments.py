@@ -50,7 +50,7 @@ def test_declared_segments_win(engine):
     assert names(engine, config={"columns": {"segments": []}}, **with_features()) == []
 
 
-def test_many_features_cost_no_more_queries(engine):
+def test_the_search_stops_at_a_dozen(engine):
     data = clicks(2, users=20)
     found = context(engine, **data, **{f"f{n}": (data["user_id"] + n) % 3 for n in range(200)})
     before = len(engine.log)
