@@ -1,4 +1,10 @@
-"""Time whole processes, aucgap and its peers in turn, and print a Markdown table."""
+"""Time whole processes, aucgap and its peers in turn, and print a Markdown table.
+
+Evidently needs pandas 2, so it gets an environment of its own:
+
+    python -m venv /tmp/evidently && /tmp/evidently/bin/pip install evidently "pandas<3" pyarrow
+    python -m benchmarks.speed --evidently /tmp/evidently/bin/python
+"""
 
 import argparse
 import json
@@ -126,7 +132,11 @@ def table_row(job: Job, options: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.speed",
+        description=__doc__,
+        formatter_class=argparse.RawTextHelpFormatter,
+    )
     parser.add_argument(
         "jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}; default: all"
     )
