@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from aucgap.checker import sql as quote
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import limits
@@ -40,7 +39,7 @@ def parquet_parts(
         # The engine renames columns that clash, so the names come from the file's own schema.
         stored = zip(describe(engine, f"FROM {scan}"), columns, strict=False)
         fields = [_as_declared(field, node) for field, node in stored]
-        parts.append(Table(origin, scan, named(origin, fields)))
+        parts.append(Table(Path(schema["files"][0]).name, scan, named(origin, fields)))
     return parts
 
 
@@ -70,20 +69,37 @@ def _top_level(origin: str, nodes: Sequence[Node]) -> list[Node]:
     return columns
 
 
-def arrow_part(engine: Engine, origin: str, file: Path, file_format: str) -> Table:
+def arrow_parts(
+    engine: Engine, origin: str, files: Sequence[Path], file_format: str
+) -> list[Table]:
+    """ORC or Arrow files, one part per schema."""
     import pyarrow as pa
-    import pyarrow.dataset
+    import pyarrow.dataset as ds
+    import pyarrow.fs
 
-    try:
-        if file_format == "arrow stream":
-            data = pa.ipc.open_stream(pa.memory_map(str(file))).read_all()
-        else:
-            data = pyarrow.dataset.dataset(str(file), format=file_format)
-    except (pa.ArrowException, OSError) as error:
-        raise AucgapError(f"{file} is truncated or damaged; write it again. ({error})") from error
-    part = _registered(engine, origin, data)
-    path = quote.literal(str(file))
-    return replace(part, sql=f"(SELECT *, {path} AS {FILE_COLUMN} FROM {part.sql})")
+    file_column = pa.field(FILE_COLUMN, pa.string())
+    reader = ds.OrcFileFormat() if file_format == "orc" else ds.IpcFileFormat()
+    disk = pyarrow.fs.LocalFileSystem()
+    datasets = []
+    fragments: dict[Any, list[Any]] = {}
+    for file in map(str, files):
+        try:
+            if file_format == "arrow stream":
+                data = pa.ipc.open_stream(pa.memory_map(file)).read_all()
+                datasets.append(data.append_column(file_column, pa.repeat(file, len(data))))
+            else:
+                fragment = reader.make_fragment(file, disk, ds.field(FILE_COLUMN) == file)
+                fragments.setdefault(fragment.physical_schema.remove_metadata(), []).append(
+                    fragment
+                )
+        except (pa.ArrowException, OSError) as error:
+            raise AucgapError(
+                f"{file} is truncated or damaged; write it again. ({error})"
+            ) from error
+    for schema, group in fragments.items():
+        datasets.append(ds.FileSystemDataset(group, schema.append(file_column), reader, disk))
+    parts = [_registered(engine, origin, data) for data in datasets]
+    return [replace(part, fields=part.fields[:-1]) for part in parts]
 
 
 def frame_part(engine: Engine, origin: str, frame: object) -> Table:

@@ -103,7 +103,7 @@ def part(origin: str, files: Sequence[Path], keys: Sequence[str], layout: Layout
         Field(name, _value(cell, layout), "VARCHAR")
         for name, cell in zip(layout.names, cells, strict=True)
     ]
-    return Table(origin, scan, named(origin, fields))
+    return Table(files[0].name, scan, named(origin, fields))
 
 
 def _value(cell: str, layout: Layout) -> str:

@@ -47,7 +47,7 @@ def part(engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]
     ]
     columns = ", ".join(f"{quote.literal(f.name)}: {quote.literal(f.type)}" for f in fields)
     scan = f"read_json({common}, {file_options(keys)}, columns = {{{columns}}})"
-    return Table(origin, scan, named(origin, fields))
+    return Table(files[0].name, scan, named(origin, fields))
 
 
 def _check_no_clash(engine: Engine, origin: str, files: Sequence[Path], names: list[str]) -> None:

@@ -36,6 +36,7 @@ def open_input(engine: Engine, data: object, reading: Reading) -> Table:
             parts = _parts(engine, origin, listing.files, listing.partition_keys, reading)
             if not parts:
                 raise no_rows(origin)
+            _check_related(origin, parts)
             parts = [with_partitions(part, listing.partition_keys) for part in parts]
             return unite(engine, origin, parts)
     except OSError as error:
@@ -45,6 +46,17 @@ def open_input(engine: Engine, data: object, reading: Reading) -> Table:
 
 def no_rows(origin: str) -> AucgapError:
     return AucgapError(f"{origin} has no rows. Check the job that writes it.")
+
+
+def _check_related(origin: str, parts: Sequence[Table]) -> None:
+    """A stray file, or a part that lacks its header, would add rows of nulls and false features."""
+    first, *rest = parts
+    for part in rest:
+        if not any(first.find(field.name) for field in part.fields):
+            raise AucgapError(
+                f"{origin}: {first.name} and {part.name} have no column in common. "
+                "Give a glob that matches only the log's parts, each with its header."
+            )
 
 
 def _parts(
@@ -60,7 +72,7 @@ def _parts(
         elif file_format == "text":
             parts += text_files.parts(engine, origin, group, keys, reading)
         elif file_format in ("orc", "arrow", "arrow stream"):
-            parts += [columnar.arrow_part(engine, origin, file, file_format) for file in group]
+            parts += columnar.arrow_parts(engine, origin, group, file_format)
         else:
             raise AucgapError(
                 f"{group[0]} is {file_format}. Save it as Parquet, CSV, JSON Lines, Arrow or ORC."

@@ -8,7 +8,7 @@ from typing import Any
 from aucgap.checker import sql as quote
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
-from aucgap.checker.reading import values
+from aucgap.checker.reading import scratch, values
 from aucgap.checker.reading.content import NUMBERS, Content, contents
 from aucgap.checker.reading.failures import blaming
 from aucgap.checker.reading.table import Field, Table, describe, key, named, unite
@@ -23,7 +23,6 @@ def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -
     origin, setting = tables[OWN_FILES].name, f"sql under [{role}]"
     nodes = _checked_select(engine, setting, sql, tables)
     _check_aligned(engine, setting, nodes, tables)
-    stored = f"_{role}_shaped"
     try:
         for name, table in tables.items():
             with blaming(table.name):
@@ -32,6 +31,7 @@ def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -
             # Storing the result renames columns that clash, which would pass them off as features.
             names = [field.name for field in describe(engine, sql)]
             named(f"{origin}, {setting}", [Field(name, "", "") for name in names])
+            stored = scratch.table_name(engine, f"_{role}_shaped", len(names))
             engine.materialize(stored, sql)
     finally:
         for name in tables:
@@ -41,7 +41,9 @@ def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -
         replace(field, incidental=key(field.name) in incidental)
         for field in describe(engine, f"FROM {stored}")
     ]
-    return unite(engine, origin, [Table(origin, stored, named(origin, fields))])
+    return replace(
+        unite(engine, origin, [Table(origin, stored, named(origin, fields))]), copy=stored
+    )
 
 
 def _checked_select(

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from aucgap.checker.config import SOURCES, Config
@@ -35,15 +36,20 @@ def load_sources(engine: Engine, config: Config, data: Mapping[str, object]) -> 
     opened = [_open(engine, config, role, each) for role, each in given.items() if each is not None]
     roles.check_shared_names(config.columns, opened)
     plans = plan_extras(engine, opened)
+    stored = {}
     for source, extras in zip(opened, plans, strict=True):
         with blaming(source.table.name):
-            storing.store(engine, source, extras, config.experiment)
-    mature_by = _mature_by(engine, config, [source for source in opened if source.role != "train"])
+            stored[source.role] = storing.store(engine, source, extras, config.experiment)
+    mature_by = _mature_by(engine, config, opened, stored)
     loaded = {}
     for source, extras in zip(opened, plans, strict=True):
-        cutoff = None if source.role == "train" else mature_by
-        loaded[source.role] = storing.publish(engine, source, extras, config.experiment, cutoff)
-        engine.execute(f"DROP TABLE IF EXISTS _{source.role}_shaped")
+        role = source.role
+        cutoff = None if role == "train" else mature_by
+        loaded[role] = storing.publish(
+            engine, source, stored[role], extras, config.experiment, cutoff
+        )
+        if source.table.copy:
+            engine.execute(f"DROP TABLE {source.table.copy}")
     return Sources(**loaded)
 
 
@@ -62,6 +68,7 @@ def _open(engine: Engine, config: Config, role: str, data: object) -> Opened:
         further = reading.model_copy(update={"header": None})
         tables = {name: open_input(engine, path, further) for name, path in settings.tables.items()}
         table = reshaped(engine, role, settings.sql, {OWN_FILES: table, **tables})
+    copy = table.copy
     for name in settings.unpack or ():
         table.require(name, "to unpack", f"Correct unpack under [{role}].")
     columns = roles.merged_columns(config.columns, settings.columns)
@@ -71,17 +78,21 @@ def _open(engine: Engine, config: Config, role: str, data: object) -> Opened:
     if "timestamp" in fields:
         with blaming(table.name):
             times.check_epochs(engine, table, fields["timestamp"], reading)
-    return Opened(role, table, reading, columns, fields)
+    return Opened(role, replace(table, copy=copy), reading, columns, fields)
 
 
-def _mature_by(engine: Engine, config: Config, sources: Sequence[Opened]) -> int | None:
+def _mature_by(
+    engine: Engine, config: Config, sources: Sequence[Opened], stored: Mapping[str, str]
+) -> int | None:
     """The latest event time whose label has had time to arrive."""
     hours, as_of = config.label.maturity_hours, config.label.as_of
     if hours is None:
         return None
     newest = []
     for source in sources:
-        if (time := storing.newest(engine, source)) is None:
+        if source.role == "train":
+            continue
+        if (time := storing.newest(engine, stored[source.role])) is None:
             raise AucgapError(
                 f"{source.table.name} has no timestamps, which maturity_hours under [label] needs. "
                 "Name the timestamp under [columns], or remove maturity_hours."

@@ -7,7 +7,7 @@ from aucgap.checker import sql as quote
 from aucgap.checker.config import Experiment
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
-from aucgap.checker.reading import times, values
+from aucgap.checker.reading import scratch, times, values
 from aucgap.checker.reading.features import Extras
 from aucgap.checker.reading.opening import no_rows
 from aucgap.checker.reading.roles import IDS, PAIR, SCORES, Opened
@@ -50,7 +50,9 @@ def scoring_of(role: str, has: Set[str]) -> Scoring:
     return Scoring(baseline, candidate, paired=bool(baseline and candidate))
 
 
-def store(engine: Engine, source: Opened, extras: Extras, experiment: Experiment) -> None:
+def store(engine: Engine, source: Opened, extras: Extras, experiment: Experiment) -> str:
+    """The name of the table written."""
+    stored = scratch.table_name(engine, f"_{source.role}_stored", len(extras.expressions))
     scoring = scoring_of(source.role, source.fields.keys())
     converted = [f"{sql} AS {role}" for role, sql in _fixed(source, scoring, experiment).items()]
     converted += [f"{sql} AS {column.sql}" for column, sql in extras.expressions.items()]
@@ -58,7 +60,7 @@ def store(engine: Engine, source: Opened, extras: Extras, experiment: Experiment
     # Without users, a row's place is its unit, which has to be the same in every run.
     engine.execute(f"SET preserve_insertion_order = {'user_id' not in source.fields}")
     engine.materialize(
-        _stored(source),
+        stored,
         f"""
         SELECT user_id, item_id, request_id, timestamp, position, {label} AS label,
             CAST({scoring.baseline or "NULL"} AS DOUBLE) AS baseline_score,
@@ -72,10 +74,7 @@ def store(engine: Engine, source: Opened, extras: Extras, experiment: Experiment
         FROM (SELECT {", ".join(converted)} FROM {source.table.sql})""",
     )
     engine.execute("SET preserve_insertion_order = false")
-
-
-def _stored(source: Opened) -> str:
-    return f"_{source.role}_stored"
+    return stored
 
 
 def _fixed(source: Opened, scoring: Scoring, experiment: Experiment) -> dict[str, str]:
@@ -108,16 +107,21 @@ def _arm_name(experiment: Experiment, arm: Model) -> str:
     return quote.literal(str(getattr(experiment, arm)).strip())
 
 
-def newest(engine: Engine, source: Opened) -> int | None:
-    time: int | None = engine.row(f"SELECT max(timestamp) AS t FROM {_stored(source)}")["t"]
+def newest(engine: Engine, stored: str) -> int | None:
+    time: int | None = engine.row(f"SELECT max(timestamp) AS t FROM {stored}")["t"]
     return time
 
 
 def publish(
-    engine: Engine, source: Opened, extras: Extras, experiment: Experiment, mature_by: int | None
+    engine: Engine,
+    source: Opened,
+    stored: str,
+    extras: Extras,
+    experiment: Experiment,
+    mature_by: int | None,
 ) -> Source:
     """The views over a stored source. Rows after the time `mature_by` are immature."""
-    scoring, stored = scoring_of(source.role, source.fields.keys()), _stored(source)
+    scoring = scoring_of(source.role, source.fields.keys())
     paired = scoring.paired
     if paired and scoring.arms:
         # Some A/B logs have both columns, but fill only that of the arm that served.

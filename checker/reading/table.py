@@ -71,6 +71,8 @@ class Table:
     sql: str
     """What follows FROM."""
     fields: Sequence[Field]
+    copy: str | None = None
+    """The stored table behind it, if any, to drop once it has served."""
 
     @cached_property
     def _by_key(self) -> dict[str, Field]:

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
-from aucgap.checker.reading import delimited, json_lines, limits
+from aucgap.checker.reading import delimited, json_lines, limits, scratch
 from aucgap.checker.reading.failures import NOT_UTF8
 from aucgap.checker.reading.table import Table
 from aucgap.checker.source_settings import Reading
@@ -112,10 +112,9 @@ def _head(place: str, text: IO[str]) -> list[str]:
 
 def _plain_copy(engine: Engine, file: Path, place: str, encoding: str, newline: str | None) -> Path:
     """The file as UTF-8 in the engine's own folder, below the same partition folders."""
-    spill = engine.row("SELECT current_setting('temp_directory') AS folder")["folder"]
     folders = [name for name in file.parent.parts if "=" in name]
     name = file.stem if file.suffix.lower() in _DECOMPRESSORS else file.name
-    copy = Path(tempfile.mkdtemp(dir=spill), *folders, name)
+    copy = Path(tempfile.mkdtemp(dir=scratch.folder(engine)), *folders, name)
     copy.parent.mkdir(parents=True, exist_ok=True)
     with (
         _decoded(file, place, encoding, newline) as text,

@@ -133,6 +133,10 @@ def test_binary_formats_in_a_file_a_folder_and_a_glob(tmp_path, save):
     save(CLEAN[10:], str(tmp_path / "parts/part-1"))
     for path in ("whole", "parts", "parts/part-*"):
         assert rows_of(tmp_path / path) == expected()
+    for day in (1, 2):
+        save(small(x=[day]), str(write(tmp_path / f"days/day={day}/part", "")))
+    rows = rows_of(tmp_path / "days", {"columns": {"features": ["x", "day"]}})
+    assert sorted((row["x"], row["day"]) for row in rows) == [(1, 1), (2, 2)]
 
 
 @pytest.mark.parametrize(

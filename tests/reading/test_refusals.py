@@ -158,3 +158,9 @@ def test_sql(tmp_path, sql, cause):
     path = write(tmp_path / "log.csv", GOOD)
     assert cause in refusal({"offline": {"sql": sql.format(path=path)}}, offline=path)
     assert path.read_text() == GOOD
+
+
+def test_a_stray_file_among_the_parts(tmp_path):
+    pq.write_table(clean(), tmp_path / "a.parquet")
+    write(tmp_path / "README.md", "Yesterday's log\nAsk the ranking team\n")
+    assert "a.parquet and README.md have no column in common" in refusal(offline=tmp_path)

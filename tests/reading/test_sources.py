@@ -280,11 +280,13 @@ def test_packed_text_that_is_damaged():
 
 def test_queries_do_not_grow_with_the_columns():
     counts = []
-    for width in (2, 2_000):
+    for width in (400, 2_000):
         features = {f"f{i}": [i, None] if i % 2 else [f"a{i}", "b"] for i in range(width)}
         log = pa.table({"label": [0, 1], "score": [0.1, 0.2]} | features)
         with Engine(threads=1) as engine:
-            assert len(load_sources(engine, Config(), {"offline": log}).offline.features) == width
+            source = load_sources(engine, Config(), {"offline": log}).offline
+            assert len(source.features) == width
+            assert engine.row(f"SELECT sum(f399) AS total FROM {source.table}")["total"] == 399
             counts.append(len(engine.log))
     assert counts[0] == counts[1]
 
