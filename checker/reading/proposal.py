@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from aucgap.checker import sql as quote
 from aucgap.checker.config import SOURCES
 from aucgap.checker.context import Sources
 from aucgap.checker.engine import Engine
@@ -14,7 +15,7 @@ from aucgap.checker.reading import guesses, joins
 from aucgap.checker.reading.failures import blaming
 from aucgap.checker.reading.guesses import Guess
 from aucgap.checker.reading.opening import no_rows, open_input
-from aucgap.checker.reading.roles import PAIR, ROLES, SCORES
+from aucgap.checker.reading.roles import IDS, PAIR, ROLES, SCORES
 from aucgap.checker.reading.storing import scoring_of
 from aucgap.checker.reading.table import key
 from aucgap.checker.reading.unpacking import unpacked
@@ -184,21 +185,27 @@ def _source(engine: Engine, draft: Draft, shared: Mapping[str, str], folder: Pat
         plain = "'''" not in join.sql and join.sql.replace("\n", "").isprintable()
         lines.append(f"sql = '''\n{join.sql}\n'''" if plain else f"sql = {_value(join.sql)}")
     if draft.role != "train" and not draft.names.keys() & SCORES:
-        keys = ", ".join(draft.names[r] for r in ("user_id", "item_id") if r in draft.names)
+        roles = [role for role in (*IDS, "timestamp") if role in draft.names]
+        keys = ", ".join(quote.name(draft.names[role]) for role in roles) or "KEY"
         lines += _comment(
             "TO DO: no score was found. Name baseline_score and candidate_score under [columns], "
-            "or join them from a file with one row for each key:"
+            "or join them from another file. DISTINCT ON keeps a repeated key from adding rows:"
         )
         lines.append('# tables = { scores = "scores.parquet" }')
-        sql = f"SELECT * FROM source LEFT JOIN scores USING ({keys or 'KEY'})"
-        lines.append(f"# sql = {_value(sql)}")
+        lines += [
+            "# sql = '''",
+            *_comment(f"FROM source LEFT JOIN (SELECT DISTINCT ON ({keys}) * FROM scores)"),
+            *_comment(f"USING ({keys})"),
+            "# '''",
+        ]
     if "label" not in draft.names:
         lines += _comment('TO DO: no label was found. Name it under [columns]: label = "...".')
     elif label := log.roles.get("label"):
         with blaming(log.path):
             seen = guesses.common_values(engine, log.table, label)
         if not {value.lower() for value in seen} <= {"0", "1", "true", "false"}:
-            sql = f"SELECT * REPLACE ({label.name} > 0 AS {label.name}) FROM source"
+            column = quote.name(label.name)
+            sql = f"SELECT * REPLACE ({column} > 0 AS {column}) FROM source"
             lines += _comment(f"TO DO: the label holds {', '.join(seen)}. Make it 0 or 1:")
             lines.append(f"# sql = {_value(sql)}")
     if own := {role: name for role, name in draft.names.items() if role not in (*shared, name)}:

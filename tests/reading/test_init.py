@@ -93,6 +93,16 @@ def test_what_cannot_be_proposed_is_marked(tmp_path):
     assert "TO DO: the files share no column" in text
 
 
+def test_the_commented_join_works_once_it_is_uncommented(tmp_path):
+    text, _ = propose(tmp_path, log=BARE)
+    start, end = text.index("# tables"), text.rindex("# '''") + 5
+    text = text[:start] + text[start:end].replace("# ", "") + text[end:]
+    scores = LOG[[*KEYS, "request_id", "timestamp", *PAIR]]
+    pd.concat([scores] * 2).to_parquet(tmp_path / "scores.parquet")
+    config = load_config(write(tmp_path / "aucgap.toml", text))
+    assert load(config)[1]["offline"] == load(offline=LOG)[1]["offline"]
+
+
 def test_names_and_values_stay_text(tmp_path):
     arms = ['a"\n[gate]\x7f', "b'''\\"]
     _, config = propose(tmp_path, log=LOG.assign(arm=arms * 12, **{"x\n[mail]": 1}))

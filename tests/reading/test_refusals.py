@@ -163,4 +163,4 @@ def test_sql(tmp_path, sql, cause):
 def test_a_stray_file_among_the_parts(tmp_path):
     pq.write_table(clean(), tmp_path / "a.parquet")
     write(tmp_path / "README.md", "Yesterday's log\nAsk the ranking team\n")
-    assert "a.parquet and README.md have no column in common" in refusal(offline=tmp_path)
+    assert "README.md and a.parquet have no column in common" in refusal(offline=tmp_path)
