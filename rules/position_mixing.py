@@ -35,8 +35,7 @@ class PositionMixing(Rule[GainSettings, Gains]):
 
     The gain is computed again among rows of one position, and with each click weighted by the
     inverse of its position's examination rate. It warns or fails by the share of the gain that
-    vanishes. The weighted gain is judged only if the rates come from the config or from random
-    traffic; rates fitted from the log are too uncertain to accuse a model by.
+    vanishes.
     """
 
     name = "position-mixing"
@@ -52,25 +51,27 @@ class PositionMixing(Rule[GainSettings, Gains]):
             without_position(context, claimed),
         )
         gain, lost = context.measure(claimed), context.measure(claimed - same_position)
-        suspect = gain.above(0) and lost.above(0)
-        return Gains(
-            gain,
-            context.measure(same_position),
-            lost,
-            context.kernel.measure(corrected) if rates else None,
-            context.kernel.measure(claimed - corrected) if rates else None,
-            rates,
-            carriers(context, claimed - same_position) if suspect else [],
+        measure = context.kernel.measure
+        left, removed = (
+            (measure(corrected), measure(claimed - corrected)) if rates else (None, None)
         )
+        illusion = claimed - (
+            corrected if removed and removed.value > lost.value else same_position
+        )
+        suspect = gain.above(0) and context.measure(illusion).above(gain.value / 5)
+        features = carriers(context, illusion) if suspect else []
+        return Gains(gain, context.measure(same_position), lost, left, removed, rates, features)
 
     def judge(self, measured: Gains, roots: Sequence[Finding]) -> Finding:
         claimed, rates = measured.claimed, measured.examination
         left, lost, where = measured.same_position, measured.lost, "among rows of one position"
         other = measured.lost_by_correction
-        # Weighting also spreads both AUCs, so it accuses only if the plainer test leans that way.
-        trusted = rates and rates.origin != "the log" and lost.above(0)
-        if trusted and other and measured.corrected and other.value > lost.value:
-            left, lost, where = measured.corrected, other, "with position's effect removed"
+        if (corrected := measured.corrected) and other and rates and other.value > lost.value:
+            # Position in a score is harmless within one position, and noise once its effect is
+            # removed. Fitted rates accuse a model only by that sign.
+            in_score = corrected.below(measured.same_position.value / 2, alpha=0.01)
+            if in_score or (rates.origin != "the log" and lost.above(0)):
+                left, lost, where = corrected, other, "with position's effect removed"
         sure = claimed.above(0) and lost.above(0, alpha=0.01)
         status = self.settings.status(lost.value, claimed.value) if sure else "pass"
         gains = {

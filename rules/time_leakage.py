@@ -14,7 +14,7 @@ from aucgap.rules.shared import leaks, needs
 from aucgap.rules.shared.bins import feature_bins
 from aucgap.rules.shared.differences import differences
 from aucgap.rules.shared.feature_charts import rate_chart
-from aucgap.rules.shared.gains import GainSettings
+from aucgap.rules.shared.gains import GainSettings, Loss
 from aucgap.rules.shared.leaks import TRAIN, Leak
 from aucgap.rules.shared.profiles import offline_profile
 from aucgap.rules.shared.serving import holding, matched_loss, served_rows
@@ -49,9 +49,10 @@ class TimeLeakage(Rule[Settings, Signs]):
 
     There are five signs. Evaluation rows or times lie inside `train`. A feature's declared update
     time (`updated_at`) is after the event. A feature's own AUC falls from offline to served,
-    and neither recoding nor added noise is why. A feature is too good to be known beforehand, and
-    the score depends on it; if it does not, it is noted as an outcome column. Or a rate fits each
-    item's or user's labels closer than chance allows, which shows without any online log.
+    and neither recoding nor added noise is why. A feature tells the label too well to be known
+    beforehand, and the score depends on it; if it does not, it is noted as an outcome column. Or a
+    rate fits each item's or user's labels closer than chance allows, which shows without any online
+    log.
 
     It fails if the leak is certain and takes most of the gain or much AUC, or its cost cannot be
     told. It warns if it takes a smaller part, or inflates both models alike.
@@ -73,7 +74,7 @@ class TimeLeakage(Rule[Settings, Signs]):
         found = [
             *leaks.through_training(context),
             *leaks.updated_late(context),
-            *(too_good if too_good and not _as_good_when_served(context) else ()),
+            *(leak for leak in too_good if not _as_good_when_served(context, leak)),
             *leaks.computed_from_labels(context),
         ]
         if not found and not sources.reference.features and not sources.train:
@@ -174,13 +175,13 @@ def _summary(leak: Leak) -> str:
     )
 
 
-def _as_good_when_served(context: Context) -> bool:
+def _as_good_when_served(context: Context, leak: Leak) -> bool:
     """If the served score is as good, what it rests on was known at serving time."""
     if not context.sources.offline or not context.sources.online:
         return False
     if context.shared(served_rows):
         return context.shared(matched_loss).auc < 0.01
-    return context.shared(holding).holds
+    return context.shared(holding).refutes(leak.loss or Loss(0))
 
 
 def _weaker_when_served(context: Context) -> Iterator[Leak]:

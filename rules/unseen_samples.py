@@ -15,9 +15,9 @@ from aucgap.checker.statistics import Measured
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import interval, percent, points
 from aucgap.rules.shared import needs
-from aucgap.rules.shared.gains import GainSettings, gains_chart, unsampled
+from aucgap.rules.shared.gains import GainSettings, gains_chart, reported, unsampled
 from aucgap.rules.shared.sampling import sampling
-from aucgap.rules.shared.serving import online_gain
+from aucgap.rules.shared.serving import online_gain, served_rows
 
 ENTITIES = {"item": "item_id", "user": "user_id"}
 MORE_ONLINE = 0.03
@@ -102,7 +102,12 @@ class UnseenSamples(Rule[Settings, Mixes]):
             return self.finding("pass", summary, evidence=evidence)
 
         status: Status = "pass"
-        if claimed.above(0) and drop.above(0, alpha=0.01):
+        lost_anyway = (
+            worst.measured_on == "both sides"
+            and measured.seen
+            and measured.seen.below(claimed.value / 3)
+        )
+        if claimed.value > 0 and drop.above(0, alpha=0.01) and not lost_anyway:
             status = self.settings.status(drop.value, claimed.value)
         if worst.measured_on == "the arms" and status == "warn":
             status = "pass"  # Each arm is measured on its own choices, which blurs a small loss.
@@ -145,7 +150,16 @@ class UnseenSamples(Rule[Settings, Mixes]):
             if not shifted or any(auc.table == online.table for auc, _ in running.gain.terms):
                 return replace(running, rows=online.rows, note="The rows so far have that mix.")
             worst = _worst(context, mixes)
-            if not worst or not worst.drop or worst.measured_on in ("the arms", "both sides"):
+            if worst and worst.measured_on == "both sides":
+                # The shadow log's gain includes any serving fault, which an earlier step has
+                # counted.
+                served = (
+                    Contrast.gain("_served") if context.shared(served_rows) else reported(context)
+                )
+                return running.plus(
+                    online_gain(context) - served, online.rows, "On the shadow log."
+                )
+            if not worst or not worst.drop or worst.measured_on == "the arms":
                 raise CannotJudge("Too few seen and unseen rows were scored by both models.")
             return running.plus(worst.drop * -1, worst.rows, f"Measured on {worst.measured_on}.")
 
@@ -196,6 +210,13 @@ WHERE _{entity} IS NOT NULL GROUP BY 1 HAVING count(*) >= {1 if trained else sup
 
     served, claimed = online_gain(context), unsampled(context)
     two_models = online.has("baseline_score", "candidate_score")
+    if trained and online.paired and there > 0.75:
+        # The few seen rows online would make a noisy reference, and serve only as a control.
+        control = served.where(seen) if split_there else claimed
+        unseen = served.where(f"NOT {seen}")
+        return Mix(
+            entity, here, there, control, unseen, claimed - served, "both sides", online.rows
+        )
     if split_here and offline.paired and not (online.paired and split_there):
         gain, drop, on, rows = (
             claimed,
@@ -206,10 +227,6 @@ WHERE _{entity} IS NOT NULL GROUP BY 1 HAVING count(*) >= {1 if trained else sup
     elif split_there and two_models:
         on = "the shadow log" if online.paired else "the arms"
         gain, drop, rows = served, remixed(served, there, here) - served, online.rows
-    elif trained and online.paired and there > 0.5:
-        return replace(
-            mix, seen=claimed, unseen=served, drop=claimed - served, measured_on="both sides"
-        )
     else:
         return mix
     return Mix(entity, here, there, gain.where(seen), gain.where(f"NOT {seen}"), drop, on, rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aucgap.checker.context import Context
@@ -17,7 +17,7 @@ from aucgap.rules.shared.bins import feature_bins
 from aucgap.rules.shared.dependence import dependence, worth
 from aucgap.rules.shared.dispersion import too_tight
 from aucgap.rules.shared.gains import Loss, reported, stake
-from aucgap.rules.shared.profiles import offline_profile
+from aucgap.rules.shared.profiles import Histogram, offline_profile
 
 TRAIN = "train"
 """The subject of a leak through the training set."""
@@ -126,35 +126,44 @@ def updated_late(context: Context) -> Iterator[Leak]:
         )
 
 
-def outcome_like(context: Context, auc: float) -> dict[str, float]:
-    """Features whose own AUC reaches `auc`, and is far above the baseline's."""
+def outcome_like(context: Context, auc: float) -> dict[str, Leak]:
+    """Features that tell the label too well, each as the leak it is if the score uses it."""
     source, bins = context.sources.reference, context.shared(feature_bins)
     baseline = context.kernel.value(Contrast.of(Auc(source.table, "baseline_score"))) or 0.5
-    own = {}
+    suspects = {}
     for name, histogram in context.shared(offline_profile).items():
-        # Ranking bins by their rate flatters a feature, unless each bin has positives to spare.
+        # Ranking bins by their rate flatters a feature that says next to nothing.
         by_rate = histogram.auc(histogram.rates) if histogram.information > 0.05 else 0.5
         by_value = histogram.auc() if bins[name].numeric and histogram.shares[0] < 0.5 else 0.5
-        own[name] = max(by_rate, by_value, 1 - by_value)
-    return {name: value for name, value in own.items() if value >= max(auc, baseline + 0.1)}
+        own, certain = max(by_rate, by_value, 1 - by_value), _sure_positives(histogram)
+        figures = {"own_auc": round(own, 4)}
+        if certain >= 0.2 and own > baseline:
+            how = f"Some of its values occur on positives only, and on {percent(certain)} of them."
+            suspects[name] = Leak(name, how, None, figures=figures)
+        elif own >= max(auc, baseline + 0.1):
+            how = f"Its own AUC is {points(own)}, too good to be known before the event."
+            suspects[name] = Leak(name, how, None, certain=own >= 0.9, figures=figures)
+    return suspects
 
 
-def too_good(context: Context, suspects: dict[str, float]) -> Iterator[Leak]:
+def _sure_positives(histogram: Histogram) -> float:
+    """The share of the positives that lie in bins with next to no negative."""
+    positives = histogram.positives
+    if not 0 < positives.sum() < 0.7 * histogram.weight.sum():
+        return 0
+    pure = (positives >= 0.99 * histogram.weight) & (histogram.rows >= 30)
+    return float(positives[pure].sum() / positives.sum())
+
+
+def too_good(context: Context, suspects: dict[str, Leak]) -> Iterator[Leak]:
     source, fit = context.sources.reference, context.shared(dependence)
     candidate = context.kernel.value(Contrast.of(Auc(source.table, "candidate_score"))) or 0.5
-    for name in fit.ranked:
-        if name not in suspects:
-            continue
+    for name in (name for name in fit.ranked if name in suspects):
         # A copy of the label is one with the label in the regression, and shows in the AUC only.
-        copied = candidate >= suspects[name] - 0.03 and (not fit.can_clear or candidate > 0.99)
+        as_good = candidate >= max(suspects[name].figures["own_auc"] - 0.03, 0.9)
+        copied = as_good and (not fit.can_clear or candidate > 0.99)
         if copied or fit.shares[name] >= 0.05 + 0.2 * (1 - fit.explained):
-            yield Leak(
-                name,
-                f"Its own AUC is {points(suspects[name])}, too good to be known before the event.",
-                worth(context, name),
-                certain=suspects[name] >= 0.9,
-                figures={"own_auc": round(suspects[name], 4)},
-            )
+            yield replace(suspects[name], loss=worth(context, name))
 
 
 def computed_from_labels(context: Context) -> Iterator[Leak]:

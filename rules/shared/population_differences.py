@@ -40,7 +40,9 @@ def population_differences(context: Context) -> list[Difference]:
         if name not in fair:
             gone = replace(here[name], weight=np.eye(len(here[name].rows))[0])
             sides = here[name], gone
-            differences.append(Difference(bins[name], sides, False, 1, absent=True, fill=0))
+            differences.append(
+                Difference(bins[name], sides, False, 1, absent=True, fill=0, gross=True)
+            )
             continue
         found = _compared(bins[name], here[name], fair[name], len(bins))
         # The candidate's ranking shifts its own arm, where only a gross fault can be told from
@@ -175,7 +177,8 @@ def _blame(context: Context, differences: list[Difference]) -> None:
             difference.loss = whole
         certain = difference.gross or difference.recoded or bool(difference.own_auc)
         difference.sure = certain or served.falls
-        if served.holds and (difference.fill is None or difference.absent):
+        logged_as_filled = difference.fill is not None and not difference.absent
+        if difference.loss and not logged_as_filled and served.refutes(difference.loss):
             difference.loss = None
     # One faulty feature changes what is shown, and with that the others' distributions.
     if any(d.loss and d.gross for d in real):

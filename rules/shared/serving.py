@@ -97,8 +97,17 @@ class Holding:
     """Whether the candidate does as well online, judged without matched rows."""
 
     falls: bool = False
-    holds: bool = False
     loss: Loss = field(default_factory=lambda: Loss(0))
+    auc_lost: Measured | None = None
+    """Set, like `gain_lost`, only if no arm's own choice of rows blurs it."""
+    gain_lost: Measured | None = None
+
+    def refutes(self, expected: Loss) -> bool:
+        """Whether serving clearly does not lose what a fault would cost."""
+        seen, cost = self.auc_lost, expected.auc
+        if expected.gain and expected.gain >= expected.auc / 2:
+            seen, cost = self.gain_lost, expected.gain
+        return bool(seen and seen.value < cost / 3 and seen.below(cost))
 
 
 def holding(context: Context) -> Holding:
@@ -112,7 +121,7 @@ def holding(context: Context) -> Holding:
     if not own:
         return Holding()
     if not offline.paired or not online.has("baseline_score"):
-        return Holding(own.above(0.01), own.below(0.01), Loss(own.value))
+        return Holding(own.above(0.01), Loss(own.value), own)
     claimed = before - before.using(score="baseline_score")
     served = after - after.using(score="baseline_score")
     lost, left = context.kernel.measure(claimed - served), context.kernel.measure(served)
@@ -122,6 +131,6 @@ def holding(context: Context) -> Holding:
     much = max((gain or 0) / 2, 0.003)
     loss = Loss(own.value, lost.value, gain)
     if not online.paired:
-        return Holding(left.below(-ARM_SLACK) and lost.above(much), False, replace(loss, auc=0))
+        return Holding(left.below(-ARM_SLACK) and lost.above(much), replace(loss, auc=0))
     falls = (lost.above(0, alpha=0.01) and lost.value >= much) or own.above(0.02)
-    return Holding(falls, lost.below(much) and own.below(0.02), loss)
+    return Holding(falls, loss, own, lost)
