@@ -29,12 +29,18 @@ class Matched:
     key: Sequence[str]
 
     def join(self, sources: Sources, columns: Sequence[str], where: str = "TRUE") -> str:
-        """SQL for any columns of the pairs, from the aliases `offline` and `online`."""
+        """SQL for any columns of the pairs, from the aliases `offline` and `online`.
+
+        `where` may sample by `_unit`.
+        """
         listed = ",\n       ".join(columns)
         paired = " AND ".join(f"paired.{part} = offline.{part}" for part in self.key)
+        # The same users lie on both sides, so a sample of them can be drawn on both.
+        by_user = all(sources[side].has("user_id") for side in ("offline", "online"))
+        also = f"_user IS NULL OR {where}" if by_user else "TRUE"
         return f"""SELECT {listed}
 FROM (SELECT * FROM {sources["offline"].table} WHERE {where}) AS offline
-JOIN {sources["online"].table} AS online ON {self.condition}
+JOIN (SELECT * FROM {sources["online"].table} WHERE {also}) AS online ON {self.condition}
 SEMI JOIN {self.table} AS paired ON {paired}"""
 
 

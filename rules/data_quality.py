@@ -151,9 +151,8 @@ def _repeated(context: Context, source: Source) -> Iterator[Defect]:
     known = " AND ".join(f"{part} IS NOT NULL" for part in key) + " AND shown"
     # Weighted rows that differ in their label are one impression count, split by outcome.
     same += ", label" if source.has("weight") else ""
-    extra = context.engine.row(f"""
-SELECT coalesce(sum(copies - 1), 0) AS extra
-FROM (SELECT count(*) AS copies FROM {source.table} WHERE {known} GROUP BY {same})""")["extra"]
+    count = f"SELECT count(*) - count(DISTINCT hash({same})) AS extra FROM {source.table}"
+    extra = context.engine.row(f"{count} WHERE {known}")["extra"]
     if not extra:
         return
     context.engine.view(

@@ -62,9 +62,7 @@ class GainNoise(Rule[RuleSettings, Gains]):
             status, summary = "pass", f"The AUC gain is more than noise: {interval(raw)}."
         elif fair.above(0, alpha=0.01):
             status = "pass"
-            where = (
-                "on random traffic" if fair is measured.random else "as a ranker would realize it"
-            )
+            where = "on random traffic" if fair is measured.random else "corrected and within users"
             shown = fair if fair is measured.random else measured.ranked or fair
             summary = f"The AUC gain is only {interval(raw)}, but {where} it is {interval(shown)}."
         elif raw.below(0) and fair.below(0):

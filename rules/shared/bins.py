@@ -12,7 +12,7 @@ from aucgap.checker.source import Column, Source
 
 QUANTILES = 24
 CATEGORIES = 30
-EDGE_ROWS = 20_000
+EDGE_ROWS = 12_000
 """Edges need only be about right, so they come from this many rows."""
 ROUNDING = 1e-6
 """Values this close, relatively, are the same: float32 keeps about seven digits."""
@@ -23,13 +23,13 @@ FILL_NUMBERS = (0.0, -1.0)
 FILL_TEXTS = ("", "0", "-1", "unknown", "unk", "<unk>", "none", "null", "nan", "n/a", "default")
 
 
-def sample(source: Source, rows: int = 200_000, positives: int = 10_000) -> str:
+def sample(source: Source, rows: int = 100_000, positives: int = 10_000, key: str = "_unit") -> str:
     """SQL that keeps whole users: all, or enough of them for this many rows and positives."""
-    return sample_of(max(rows / max(source.rows, 1), positives / max(source.positives, 1)))
+    return sample_of(max(rows / max(source.rows, 1), positives / max(source.positives, 1)), key)
 
 
-def sample_of(share: float) -> str:
-    return "TRUE" if share >= 1 else f"hash(_unit) % 1000000 < {max(1, round(share * 1e6))}"
+def sample_of(share: float, key: str = "_unit") -> str:
+    return "TRUE" if share >= 1 else f"hash({key}) < {max(1, int(share * 2**64))}::UBIGINT"
 
 
 def stacked(expressions: Sequence[str], name: str) -> str:
@@ -49,6 +49,11 @@ class Spread:
     distinct: int = 0
     mode: float | None = None
     """The commonest value, if it is common."""
+
+    @property
+    def repeats(self) -> bool:
+        """Whether many rows share their value with another."""
+        return self.distinct < 0.95 * sum(self.counts)
 
     def quantile(self, share: float) -> float:
         left = share * sum(self.counts)

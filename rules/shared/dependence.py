@@ -24,7 +24,7 @@ from aucgap.rules.shared.sampling import sampling
 
 JOINT_FEATURES = 24
 """The strongest features are fitted together, and the rest each alone."""
-ROWS = 30_000
+ROWS = 20_000
 RIDGE = 3.0
 """In rows. It shares an effect evenly among features that cannot be told apart."""
 

@@ -16,11 +16,10 @@ import numpy as np
 
 from aucgap.checker.context import Context
 from aucgap.checker.engine import Row
-from aucgap.rules.shared.bins import sample_of
+from aucgap.rules.shared.bins import sample
 from aucgap.rules.shared.sampling import sampling
 
 MIN_CELLS = 12
-CELL_ROWS = 300_000
 
 # An honest feature can fall somewhat below 1, where every cell holds the same mix of strong and
 # weak rows. That is most so for users, who each see every position.
@@ -60,7 +59,7 @@ def _size_classes(context: Context, index: int, key: str, value: str) -> str:
     Each size of cell has its own fit, since smoothing shrinks a small cell's rate more.
     """
     source = context.sources.reference
-    whole_cells = sample_of(CELL_ROWS / source.rows).replace("_unit", value if key == "0" else key)
+    whole_cells = sample(source, key=value if key == "0" else key)
     return f"""(WITH cells AS (
     SELECT {value} AS value, count(*) AS n, sum(label) AS clicks,
            floor(ln(count(*)) / ln(2) + 1e-9) AS size

@@ -13,9 +13,9 @@ from aucgap.checker.kernel import Auc, Contrast
 from aucgap.checker.matching import key_of, same_impression
 from aucgap.checker.result import Chart
 from aucgap.checker.wording import percent, points
-from aucgap.rules.shared.bins import feature_bins
+from aucgap.rules.shared.bins import feature_bins, spreads
 from aucgap.rules.shared.dependence import dependence, worth
-from aucgap.rules.shared.dispersion import too_tight
+from aucgap.rules.shared.dispersion import MIN_CELLS, too_tight
 from aucgap.rules.shared.gains import Loss, reported, stake
 from aucgap.rules.shared.profiles import Histogram, offline_profile
 
@@ -169,21 +169,20 @@ def too_good(context: Context, suspects: dict[str, Leak]) -> Iterator[Leak]:
 def computed_from_labels(context: Context) -> Iterator[Leak]:
     source, fit = context.sources.reference, context.shared(dependence)
     bins = context.shared(feature_bins)
-    # A rate repeats on the rows that it was computed from.
-    numeric = [n for n in fit.ranked if bins[n].distinct < 0.98 * sum(bins[n].offline.counts)]
-    values = {
-        name: source.features[name].sql for name in numeric[:STRONGEST] if fit.depends_on(name)
-    }
-    # The leaking feature may not be logged, and a score that rests on it alone betrays it as well.
-    found = too_tight(context, values | {"candidate_score": "candidate_score"})
+    # A rate has many values, and repeats on the rows that it was computed from.
+    rates = [n for n in fit.ranked if bins[n].offline.repeats and bins[n].distinct >= MIN_CELLS]
+    values = {name: source.features[name].sql for name in rates[:STRONGEST] if fit.depends_on(name)}
+    found = too_tight(context, values)
+    if not found and spreads(context, source, ["candidate_score"], 1)[0].repeats:
+        # The feature may not be logged, and a score that rests on it alone betrays it as well.
+        found = too_tight(context, {"candidate_score": "candidate_score"})
     for name, dispersion in found.items():
-        if name in values or len(found) == 1:
-            yield Leak(
-                name,
-                f"It fits the labels of each {dispersion.within} closer than chance allows "
-                f"(dispersion {dispersion.value:.2f}, where an honest feature has 1 or more), so "
-                "it was computed from these very rows.",
-                worth(context, name) if name in values else None,
-                figures={"dispersion": round(dispersion.value, 3)},
-                sql=[dispersion.sql],
-            )
+        yield Leak(
+            name,
+            f"It fits the labels of each {dispersion.within} closer than chance allows "
+            f"(dispersion {dispersion.value:.2f}, where an honest feature has 1 or more), so "
+            "it was computed from these very rows.",
+            worth(context, name) if name in values else None,
+            figures={"dispersion": round(dispersion.value, 3)},
+            sql=[dispersion.sql],
+        )

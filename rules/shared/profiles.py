@@ -116,7 +116,7 @@ def profile(
         for row in context.engine.rows(f"""WITH binned AS (
     SELECT {weight} AS weight, label, coalesce({source.logit("candidate")}, 0) AS candidate,
            coalesce({source.logit("baseline")}, 0) AS baseline, {stacked(codes, "bin")}
-    FROM {source.table} WHERE {where} AND {sample(source, 100_000, 5_000)}
+    FROM {source.table} WHERE {where} AND {sample(source, 50_000, 5_000)}
 )
 SELECT feature, bin, sum(weight) AS weight, sum(weight * label) AS positives, count(*) AS n,
        sum(candidate) AS candidate, sum(baseline) AS baseline

@@ -20,7 +20,7 @@ from aucgap.rules.shared.difference import EXAMINED, Difference, falling_auc
 from aucgap.rules.shared.profiles import Array, Histogram, offline_profile
 from aucgap.rules.shared.serving import matched_loss
 
-ROWS = 200_000
+ROWS = 100_000
 POSITIVES = 10_000
 
 

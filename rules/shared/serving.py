@@ -8,6 +8,7 @@ from aucgap.checker.context import Context
 from aucgap.checker.kernel import Auc, Contrast
 from aucgap.checker.matching import matched, moved
 from aucgap.checker.source import Model
+from aucgap.checker.statistics import Measured
 from aucgap.rules.shared.gains import Loss, stake
 from aucgap.rules.shared.profiles import comparable
 from aucgap.rules.shared.sampling import sampling
