@@ -63,9 +63,25 @@ def same_impression(one: Source, other: Source) -> str:
     return " AND ".join(parts)
 
 
+def by_chance(context: Context, one: Source, other: Source) -> bool:
+    """Whether rows share their key by accident, as when each export counts requests from zero.
+
+    With no user or time to tell, it shows in labels that agree hardly more than any two would.
+    """
+    if any(one.has(role) and other.has(role) for role in ("user_id", "timestamp")):
+        return False
+    agreement = context.engine.row(f"""
+        SELECT corr({one.role}.label, {other.role}.label) AS r
+        FROM {one.table} AS {one.role}
+        JOIN {other.table} AS {other.role} ON {same_impression(one, other)}""")["r"]
+    return agreement is not None and agreement < 0.3
+
+
 def matched(context: Context) -> Matched | None:
     offline, online = context.sources.offline, context.sources.online
     if not offline or not online or not (key := key_of(offline, online)):
+        return None
+    if by_chance(context, offline, online):
         return None
     condition = same_impression(offline, online)
     keys = ", ".join(f"offline.{part}" for part in key)

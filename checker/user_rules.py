@@ -19,7 +19,7 @@ from aucgap.checker.errors import AucgapError, QueryError, suggestion
 from aucgap.checker.examples import example_rows
 from aucgap.checker.matching import key_of, matched
 from aucgap.checker.result import Finding, Status
-from aucgap.checker.rule import Need, Rule
+from aucgap.checker.rule import CannotJudge, Need, Rule
 from aucgap.checker.section import Section, validated
 from aucgap.checker.source import Source
 from aucgap.checker.wording import counted, percent
@@ -62,6 +62,8 @@ class UserRule(Rule[UserSettings, Selected]):
 
     def measure(self, context: Context) -> Selected:
         context.shared(_publish_tables)
+        if "matched" in self.tables and not context.shared(matched):
+            raise CannotJudge("No online row matches an offline one.")
         try:
             # query() takes a single SELECT and nothing else, so a rule can change nothing.
             context.engine.materialize("_selected", f"FROM query({sql.literal(self.query)})")

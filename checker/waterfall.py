@@ -9,7 +9,16 @@ from aucgap.checker.context import Context
 from aucgap.checker.kernel import Auc, Contrast
 from aucgap.checker.result import Estimate, Finding, Metric, OmittedStep, Step
 from aucgap.checker.rule import CannotJudge
-from aucgap.checker.wording import names
+from aucgap.checker.statistics import Measured
+from aucgap.checker.wording import interval, names
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Why the surviving gain may be too high, and a figure that errs the other way."""
+
+    reason: str
+    lower: Measured | None = None
 
 
 @dataclass(frozen=True)
@@ -21,8 +30,8 @@ class Running:
     changes: tuple[Callable[[Auc], Auc], ...] = ()
     rows: int = 0
     note: str = ""
-    caveats: tuple[Callable[[Contrast], str], ...] = ()
-    """What to keep in mind about the final gain."""
+    bound: Callable[[Contrast], Bound] | None = None
+    """Set while the gain is only an upper bound. It is given the final gain."""
     accounts_for: tuple[str, ...] = ()
     """Other rules whose fault the latest step has measured."""
 
@@ -88,6 +97,15 @@ def build(
     if unmeasured:
         waterfall.note = f"No surviving gain is claimed: no step measures {names(unmeasured)}."
     elif waterfall.steps:
-        waterfall.surviving = waterfall.steps[-1].gain
-        waterfall.note = " ".join(caveat(running.gain) for caveat in running.caveats)
+        waterfall.surviving = last = waterfall.steps[-1].gain
+        if running.bound:
+            bound = running.bound(running.gain)
+            waterfall.note = f"It is an upper bound: {bound.reason}"
+            failed = any(cause.status == "fail" and not cause.waived for cause in causes)
+            if failed and last.value > 0 and bound.lower and bound.lower.below(0):
+                waterfall.surviving = None
+                waterfall.note = (
+                    f"No surviving gain is claimed, as not even its sign is known. The last step, "
+                    f"{interval(last)}, is an upper bound: {bound.reason}"
+                )
     return waterfall

@@ -9,7 +9,7 @@ from pydantic import Field
 from aucgap.checker.config import RuleSettings
 from aucgap.checker.context import Context
 from aucgap.checker.result import Finding, Status
-from aucgap.checker.rule import CannotJudge, Rule, TooLittleData, failed_root
+from aucgap.checker.rule import CannotJudge, Rule, TooLittleData, failed_root, first_root
 from aucgap.checker.statistics import Measured
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import interval
@@ -101,7 +101,7 @@ class CrossUserGain(Rule[Settings, Split]):
             remedy="Choose models by GAUC. A user-level signal reorders a list only if it is "
             "crossed with item features. If scores feed bids or thresholds this gain can still "
             "pay: waive the rule.",
-            symptom_of=failed_root(roots),
+            symptom_of=failed_root(roots) or first_root(roots, "position-mixing"),
             evidence=evidence,
             charts=[
                 gains_chart("The gain", {"all pairs (AUC)": claimed, "within users (GAUC)": within})

@@ -12,7 +12,7 @@ from aucgap.checker.result import Finding, Status
 from aucgap.checker.rule import CannotJudge, Need, Rule, TooLittleData, failed_root
 from aucgap.checker.source import Source
 from aucgap.checker.statistics import Measured
-from aucgap.checker.waterfall import Correction, Running
+from aucgap.checker.waterfall import Bound, Correction, Running
 from aucgap.checker.wording import interval
 from aucgap.rules.shared import needs
 from aucgap.rules.shared.carriers import blaming, carriers_in
@@ -153,7 +153,7 @@ class ExposureBias(Rule[Settings, Exposure]):
                 context.shared(_unbiased),
                 Contrast.gain(context.sources.evaluation.table),
             )
-            running = replace(running, caveats=())  # From here on the gain is no mere bound.
+            running = replace(running, bound=None)  # From here on the gain is no mere bound.
             note = f"Measured {traffic.where}."
             added = running.plus(traffic.gain - logged, traffic.rows, note)
             # Random traffic scored with serving's faults would count their loss a second time.
@@ -164,11 +164,8 @@ class ExposureBias(Rule[Settings, Exposure]):
                 return added
             if there < before / 2 and _as_served(context):
                 return alone if there < so_far else replace(running, rows=traffic.rows, note=note)
-            bound = (
-                "It is an upper bound: serving changes the scores, and the unbiased traffic was "
-                "scored as offline."
-            )
-            return replace(added, caveats=(lambda _: bound,))
+            reason = "serving changes the scores, and the unbiased traffic was scored as offline."
+            return replace(added, bound=lambda _: Bound(reason))
 
         return [Correction(60, "On traffic that the baseline did not choose", add)]
 

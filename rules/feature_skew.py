@@ -7,7 +7,7 @@ from aucgap.rules.shared import needs
 from aucgap.rules.shared.difference import Difference
 from aucgap.rules.shared.differences import differences, feature_finding
 from aucgap.rules.shared.gains import ServingSettings
-from aucgap.rules.shared.population_differences import FAR
+from aucgap.rules.shared.population_costs import FAR
 
 
 class FeatureSkew(Rule[ServingSettings, Sequence[Difference]]):

@@ -14,6 +14,9 @@ from aucgap.checker.wording import interval
 from aucgap.rules.shared import needs
 from aucgap.rules.shared.gains import as_ranked, gains_chart, reported
 
+LARGE_LOSS = 0.01
+"""Only random traffic can excuse a larger one."""
+
 
 @dataclass(frozen=True)
 class Gains:
@@ -34,7 +37,7 @@ class GainNoise(Rule[RuleSettings, Gains]):
     Logs ranked by the baseline make a better candidate look worse than it is, and the position
     correction can make a worse one look better. So a gain that is not sure as reported still passes
     if it is sure on random traffic or, with none, halfway between the reported and the corrected
-    figure. A loss fails only if those agree with it.
+    figure. A loss fails unless that figure is a sure gain.
     """
 
     name = "gain-noise"
@@ -60,18 +63,16 @@ class GainNoise(Rule[RuleSettings, Gains]):
         status: Status
         if raw.above(0):
             status, summary = "pass", f"The AUC gain is more than noise: {interval(raw)}."
-        elif fair.above(0, alpha=0.01):
+        elif fair.above(0, alpha=0.01) and (fair is measured.random or raw.value > -LARGE_LOSS):
             status = "pass"
             where = "on random traffic" if fair is measured.random else "corrected and within users"
             shown = fair if fair is measured.random else measured.ranked or fair
             summary = f"The AUC gain is only {interval(raw)}, but {where} it is {interval(shown)}."
-        elif raw.below(0) and fair.below(0):
+        elif raw.below(0) and not fair.above(0):
             status, summary = "fail", f"AUC fell: the candidate's gain is {interval(raw)}."
         elif raw.below(0):
             status = "warn"
-            summary = (
-                f"AUC changed by {interval(raw)}, and no gain is sure after correction either."
-            )
+            summary = f"AUC changed by {interval(raw)}, and only random traffic could show that the loss is not real."
         else:
             status, summary = "warn", f"AUC changed by {interval(raw)}, which could be noise."
         gains = {

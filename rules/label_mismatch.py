@@ -56,7 +56,8 @@ class LabelMismatch(Rule[Settings, Labels]):
 
     def measure(self, context: Context) -> Labels:
         pairs, sources = context.shared(matched), context.sources
-        assert pairs
+        if not pairs:
+            raise needs.too_few_matches(context)
         counts = context.engine.row(f"""
 SELECT count(*) FILTER (label = 1 OR online_label = 1) AS positives,
        count(*) FILTER (label > online_label) AS offline_only,

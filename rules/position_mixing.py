@@ -8,7 +8,7 @@ from aucgap.checker.kernel import Contrast
 from aucgap.checker.result import Finding
 from aucgap.checker.rule import CannotJudge, Rule, failed_root
 from aucgap.checker.statistics import Measured
-from aucgap.checker.waterfall import Correction, Running
+from aucgap.checker.waterfall import Bound, Correction, Running
 from aucgap.checker.wording import interval
 from aucgap.rules.shared import needs
 from aucgap.rules.shared.carriers import blaming, carriers
@@ -40,7 +40,10 @@ class PositionMixing(Rule[GainSettings, Gains]):
 
     name = "position-mixing"
     needs = (needs.TWO_MODELS, needs.column("position"))
-    explains = ("score-mismatch", "score-shift", "cross-user-gain", "exposure-bias", "underpowered")
+    explains = (
+        *("missing-features", "feature-skew", "score-mismatch", "score-shift"),
+        *("cross-user-gain", "exposure-bias", "underpowered"),
+    )
     Settings = GainSettings
 
     def measure(self, context: Context) -> Gains:
@@ -108,14 +111,16 @@ class PositionMixing(Rule[GainSettings, Gains]):
             if not (rates := context.shared(examination)):
                 raise CannotJudge("Needs a position column with two positions or more.")
             running = running.changed(rates.correct, f"Examination rates from {rates.origin}.")
-            return replace(running, caveats=(upper_bound,))
+            return replace(running, bound=upper_bound)
 
-        def upper_bound(gain: Contrast) -> str:
+        def upper_bound(gain: Contrast) -> Bound:
             raw = gain.using(examination=None, average=context.config.metrics.gauc_weight)
             lower = context.kernel.measure(raw)
-            return (
-                "It is an upper bound: the baseline chose the rows that were shown, and only "
-                "random traffic or propensities remove that."
-            ) + (f" Without the position correction it is {interval(lower)}." if lower else "")
+            return Bound(
+                "the baseline chose the rows that were shown, and only random traffic or "
+                "propensities remove that."
+                + (f" Without the position correction it is {interval(lower)}." if lower else ""),
+                lower,
+            )
 
         return [Correction(40, "With position's effect removed", correct)]

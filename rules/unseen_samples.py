@@ -101,24 +101,16 @@ class UnseenSamples(Rule[Settings, Mixes]):
             summary = "Unseen users and items are about as common online as offline."
             return self.finding("pass", summary, evidence=evidence)
 
-        status: Status = "pass"
-        lost_anyway = (
-            worst.measured_on == "both sides"
-            and measured.seen
-            and measured.seen.below(claimed.value / 3)
-        )
-        if claimed.value > 0 and drop.above(0, alpha=0.01) and not lost_anyway:
-            status = self.settings.status(drop.value, claimed.value)
-        if worst.measured_on == "the arms" and status == "warn":
-            status = "pass"  # Each arm is measured on its own choices, which blurs a small loss.
-        effect = (
-            f"costs {points(drop.value)} of the gain" if drop.above(0) else "leaves the gain alone"
+        status, cost = self._status(measured, worst, drop)
+        effect = {"pass": "leaves the gain alone", "inconclusive": "may cost much of the gain"}.get(
+            "" if status == "pass" and drop.above(0) else status,
+            f"costs {points(cost)} of the gain",
         )
         summary = (
             f"Unseen {worst.entity}s make up {percent(worst.online_share)} of online rows against "
             f"{percent(worst.offline_share)} offline, which {effect}"
         ) + (f": on them it is {interval(measured.unseen)}." if measured.unseen else ".")
-        name, fired = ENTITIES[worst.entity], status != "pass"
+        name, fired = ENTITIES[worst.entity], status in ("warn", "fail")
         # A fault in serving that hits seen rows too leaves no gain there.
         gain_on_seen = (
             measured.seen and measured.seen.above(0) and worst.measured_on != "both sides"
@@ -140,6 +132,24 @@ class UnseenSamples(Rule[Settings, Mixes]):
             },
             charts=[gains_chart("The gain", gains)],
         )
+
+    def _status(self, measured: Mixes, mix: Mix, drop: Measured) -> tuple[Status, float]:
+        """The status, and how much of the gain it rests on."""
+        gain, seen, unseen = measured.claimed.value, measured.seen, measured.unseen
+        if gain <= 0 or (mix.measured_on == "both sides" and seen and seen.below(gain / 3)):
+            return "pass", drop.value
+        status, sure = self.settings.status(drop.value, gain), drop.above(0, alpha=0.01)
+        if mix.measured_on == "the arms":
+            # Each arm is measured on its own choices, which blurs all but a large loss. Where few
+            # rows are seen, the offline gain is a steadier reference than the gain on those.
+            if not sure and unseen and unseen.below(0.6 * gain):
+                cost = min(
+                    drop.value, (gain - unseen.value) * (mix.online_share - mix.offline_share)
+                )
+                if self.settings.status(cost, gain) == "fail":
+                    return "fail", cost
+            sure = sure and status == "fail"
+        return status if sure or status == "pass" else "inconclusive", drop.value
 
     def corrections(self, context: Context) -> Sequence[Correction]:
         def remix(running: Running) -> Running:

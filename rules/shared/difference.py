@@ -63,6 +63,12 @@ class Difference:
         return self.histograms[1].shares
 
     @property
+    def replaced(self) -> float:
+        """The share of real values that the fill has taken the place of."""
+        before, after = float(self.offline[self.fill]), float(self.online[self.fill])
+        return (after - before) / max(1 - before, 1e-12)
+
+    @property
     def strange_bins(self) -> list[int]:
         """Bins that online rows fill and offline rows hardly reach."""
         if self.fill is not None:
@@ -95,7 +101,7 @@ class Difference:
         if self.foreign:
             return f"has another {'range' if self.bins.numeric else 'vocabulary'} online"
         if self.recoded:
-            return "is coded differently online"
+            return "means something else online"
         if self.own_auc and not self.matched:
             return "says less about the label online"
         if self.matched:

@@ -10,7 +10,7 @@ from aucgap.checker.context import Context
 from aucgap.checker.engine import Row
 from aucgap.checker.examples import example_rows, identity
 from aucgap.checker.kernel import Auc, Contrast
-from aucgap.checker.matching import key_of, same_impression
+from aucgap.checker.matching import by_chance, key_of, same_impression
 from aucgap.checker.result import Chart
 from aucgap.checker.wording import percent, points
 from aucgap.rules.shared.bins import feature_bins, spreads
@@ -45,7 +45,7 @@ def through_training(context: Context) -> Iterator[Leak]:
     source, train = context.sources.reference, context.sources.train
     if not train or not train.rows:
         return
-    if key := key_of(source, train):
+    if (key := key_of(source, train)) and not by_chance(context, source, train):
         condition = same_impression(source, train)
         trained = f"SEMI JOIN {train.table} AS train ON {condition}"
         context.engine.materialize(

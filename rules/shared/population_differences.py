@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from aucgap.checker import sql
 from aucgap.checker.context import Context
-from aucgap.checker.engine import Row
-from aucgap.checker.examples import example_rows, identity
 from aucgap.checker.kernel import Auc, Contrast
 from aucgap.rules.shared.bins import QUANTILES, Bins, feature_bins, sample
-from aucgap.rules.shared.dependence import dependence, effect, worth
+from aucgap.rules.shared.dependence import dependence, worth
 from aucgap.rules.shared.difference import EXAMINED, Difference, distance, falling_auc
+from aucgap.rules.shared.population_costs import blame
 from aucgap.rules.shared.profiles import Array, Histogram, comparable, offline_profile, profile
 from aucgap.rules.shared.sampling import sampling
 from aucgap.rules.shared.serving import holding
 
 SHIFTED = 0.1
 """The distance between distributions from which a feature counts as different."""
-FAR = 0.3
-"""The distance that the traffic of other days seldom reaches."""
 RESCALED = 2.5
 """The factor that a change of units reaches and a change in the traffic does not."""
 
@@ -45,13 +43,15 @@ def population_differences(context: Context) -> list[Difference]:
             )
             continue
         found = _compared(bins[name], here[name], fair[name], len(bins))
-        # The candidate's ranking shifts its own arm, where only a gross fault can be told from
-        # that.
-        for side in steered:
-            own = _compared(bins[name], here[name], side[name], len(bins))
-            if own and own.gross and not (found and found.gross):
-                found = own
         plain = not found or not (found.fill is not None or found.gross)
+        # The candidate's ranking shifts its own arm, so only a gross fault can be told there. But
+        # it alone shows what the candidate was given: the baseline's arm may not log a new feature.
+        for side in (side for side in steered if side[name].rows.sum()):
+            own = _compared(bins[name], here[name], side[name], len(bins))
+            if own and own.gross and not (found and found.gross and found.fill == own.fill):
+                found, plain = own, False
+            elif found and not plain and not _shows(found, side[name]):
+                found = None
         if plain and fit.depends_on(name):
             same = _difference(bins[name], here[name], fair[name])
             same.own_auc = _own_auc(context, same, wheres[0])
@@ -61,8 +61,49 @@ def population_differences(context: Context) -> list[Difference]:
             found.sql = [query]
             differences.append(found)
     del differences[EXAMINED:]
-    _blame(context, differences)
+    for difference in differences:
+        if difference.gross and difference.bins.numeric and difference.fill is None:
+            difference.factor = _factor_by_item(context, difference) or difference.factor
+    blame(context, differences)
+    for side in steered if not any(difference.loss for difference in differences) else ():
+        differences += _lost_on_the_candidate(context, side)
     return differences
+
+
+def _shows(difference: Difference, side: Histogram) -> bool:
+    """Whether other rows have a fair part of the same fault."""
+    strange = difference.strange_bins
+    usual, faulty = difference.offline[strange].sum(), difference.online[strange].sum()
+    return not strange or bool(side.shares[strange].sum() - usual >= (faulty - usual) / 10)
+
+
+def _lost_on_the_candidate(context: Context, arm: Mapping[str, Histogram]) -> list[Difference]:
+    """A feature that has stopped predicting in the candidate's arm, if that arm does badly."""
+    fit, here = context.shared(dependence), context.shared(offline_profile)
+    for name in (name for name in fit.ranked if name in arm and fit.depends_on(name)):
+        before, after = (side.auc(here[name].rates) - 0.5 for side in (here[name], arm[name]))
+        if before > 0.05 and after < 0.2 * before and context.shared(holding).falls:
+            found = _difference(context.shared(feature_bins)[name], here[name], arm[name])
+            return [replace(found, recoded=True, loss=worth(context, name))]
+    return []
+
+
+def _factor_by_item(context: Context, difference: Difference) -> float | None:
+    """An item's own feature gives the exact factor, however the ranking has shifted."""
+    sides = context.sources["offline"], context.sources["online"]
+    if not all(side.has("item_id") for side in sides):
+        return None
+    offline, online = (
+        f"(SELECT _item, max({side.features[difference.name].sql}) AS value FROM {side.table} "
+        "GROUP BY 1)"
+        for side in sides
+    )
+    ratio = context.engine.row(f"""
+        SELECT count(*) AS n, avg(log) AS mean, stddev_pop(log) AS spread
+        FROM (SELECT ln(b.value / a.value) AS log
+              FROM {offline} AS a JOIN {online} AS b USING (_item) WHERE a.value * b.value > 0)""")
+    exact = ratio["n"] >= 20 and ratio["spread"] < 0.03 * abs(ratio["mean"])
+    return math.exp(ratio["mean"]) if exact else None
 
 
 def _difference(bins: Bins, offline: Histogram, online: Histogram) -> Difference:
@@ -101,12 +142,6 @@ def _fill(bins: Bins, offline: Array, online: Array, noise: float) -> int | None
     return target if kept_shape or target == 0 else None
 
 
-def _lost(difference: Difference) -> float:
-    """The share of real values that the fill replaced."""
-    before, after = difference.offline[difference.fill], difference.online[difference.fill]
-    return float(after - before) / max(1 - float(before), 1e-12)
-
-
 def _factor(bins: Bins) -> float | None:
     """The ratio of the quantiles, if it is one ratio throughout."""
     pairs = [
@@ -126,7 +161,7 @@ def _factor(bins: Bins) -> float | None:
 def _gross(difference: Difference) -> bool:
     if difference.fill is not None:
         new = difference.offline[difference.fill] < 0.01
-        return _lost(difference) >= (0.1 if new else 0.5)
+        return difference.replaced >= (0.1 if new else 0.5)
     return bool(difference.factor) or difference.foreign
 
 
@@ -151,92 +186,3 @@ def _own_auc(context: Context, difference: Difference, where: str) -> tuple[floa
         auc = Auc(source.table, value, where=f"{rows} AND {sample(source)}")
         sides.append(Contrast.of(context.shared(sampling).undo(auc)))
     return falling_auc(context, difference, sides[0], sides[1], len(offline.features))
-
-
-def _blame(context: Context, differences: list[Difference]) -> None:
-    fit = context.shared(dependence)
-    real = [d for d in differences if not _is_a_clock(context, d)]
-    if not any(fit.depends_on(d.name) or not fit.can_clear for d in real):
-        return
-    served = context.shared(holding)
-    for difference in (d for d in real if fit.depends_on(d.name)):
-        if difference.absent and not served.falls and _still_served(context, difference.name):
-            continue
-        whole = worth(context, difference.name)
-        if difference.own_auc:
-            offline, online = difference.own_auc
-            # The model trusts the feature as much as before, so it loses twice what the feature
-            # does.
-            difference.loss = whole.part(min(1, 2 * (offline - online) / (offline - 0.5)))
-            if whole.gain is not None:
-                # Over the days a feature can age, which costs both models and is no fault.
-                difference.loss = replace(difference.loss, auc=0)
-        elif difference.fill is not None:
-            difference.loss = whole.part(_lost(difference))
-        elif difference.gross or difference.recoded or difference.share >= FAR:
-            difference.loss = whole
-        certain = difference.gross or difference.recoded or bool(difference.own_auc)
-        difference.sure = certain or served.falls
-        logged_as_filled = difference.fill is not None and not difference.absent
-        if difference.loss and not logged_as_filled and served.refutes(difference.loss):
-            difference.loss = None
-    # One faulty feature changes what is shown, and with that the others' distributions.
-    if any(d.loss and d.gross for d in real):
-        for difference in real:
-            if not (difference.gross or difference.recoded or difference.own_auc):
-                difference.loss = None
-    blamed = [d for d in real if d.loss]
-    if served.falls and not blamed:
-        # Served AUC does not hold, so the regression clears nothing that it may have misjudged.
-        blamed = [d for d in real if fit.depends_on(d.name)][:1]
-        blamed = blamed or [d for d in real if not fit.can_clear and d.gross and not d.absent][:3]
-    if served.falls and blamed and (len(blamed) == 1 or not blamed[0].loss):
-        for difference in blamed:
-            paired = context.sources["online"].paired or not difference.loss
-            difference.loss = served.loss.part(1 / len(blamed)) if paired else difference.loss
-    for difference in blamed:
-        if difference.strange_bins and not difference.absent:
-            difference.examples = _examples(context, difference)
-
-
-def _is_a_clock(context: Context, difference: Difference) -> bool:
-    """A date or a day counter differs on other days, as it should."""
-    offline = context.sources["offline"]
-    if difference.fill is not None or not difference.bins.numeric or not offline.has("timestamp"):
-        return False
-    value = difference.bins.column.sql
-    pace = context.engine.row(
-        f"SELECT corr({value}, timestamp) AS r FROM {offline.table} WHERE "
-        f"{sample(offline, 20_000, 0)}"
-    )["r"]
-    return pace is not None and abs(pace) > 0.7
-
-
-def _still_served(context: Context, feature: str) -> bool:
-    """Whether a column that is not logged still moves the score: the logged ones leave more
-    of it unexplained online than they would if it had become a constant."""
-    fit, online = context.shared(dependence), context.sources["online"]
-    if not online.has("candidate_score"):
-        return False
-    logged = [name for name in fit.joint if name in online.features]
-    explained = " + ".join(
-        ["0", *(effect(context, name, value=online.features[name].sql) for name in logged)]
-    )
-    left = context.engine.row(f"""
-        SELECT var_pop({online.logit("candidate")} - ({explained})) AS variance
-        FROM {online.table}
-        WHERE {context.shared(comparable).online} AND {sample(online, 30_000, 0)}""")["variance"]
-    absent = sum(fit.shares[name] for name in fit.joint if name not in online.features)
-    expected = 1 - fit.explained + absent - fit.shares[feature] / 2
-    return bool((left or 0) / fit.variance > expected)
-
-
-def _examples(context: Context, difference: Difference) -> list[Row]:
-    online = context.sources["online"]
-    value = online.features[difference.name].sql
-    strange = ", ".join(map(str, difference.strange_bins))
-    return example_rows(
-        context.engine,
-        f"""SELECT {", ".join([*identity(online), f"{value} AS {sql.name(difference.name)}"])}
-        FROM {online.table} WHERE {difference.bins.code(value)} IN ({strange})""",
-    )

@@ -94,3 +94,18 @@ def test_position_bias_does_not_condemn_a_good_model():
     assert result.offline.request_gauc_gain.value < result.surviving_gain.value
     assert result.causes == []
     assert "upper bound" in result.surviving_note
+
+
+def test_a_new_feature_that_only_the_candidates_arm_logs():
+    online = ab_log()
+    online["fit"] = online.fit.where(online.arm == "candidate")
+    assert causes(check(scored(traffic()), online)) == []
+
+
+def test_keys_that_collide_by_accident_are_no_matches():
+    def export(day):
+        rows = scored(traffic(day=day, items=60)).drop(columns=["user_id", "timestamp"])
+        return rows.assign(request_id=rows.request_id % 10**6)
+
+    result = check(export(1), export(8), train=export(0))
+    assert (result.online.matched, result.causes) == (0, [])

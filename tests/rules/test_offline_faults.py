@@ -194,3 +194,9 @@ def test_faulty_rows_are_counted(rows):
     offline.loc[::3, "label"] = None
     assert check(offline).causes == ["data-quality"]
     assert check(scored(rows).assign(candidate_score=0.1)).causes == ["data-quality"]
+
+
+def test_the_position_correction_does_not_rescue_a_worse_model():
+    result = check(scored(traffic(ranked=60), lambda r: 0.15 * r.fit - 0.5))
+    assert (result.verdict, result.causes[0]) == ("fail", "gain-noise")
+    assert result.waterfall[-1].gain.value > 0 > result.offline.auc_gain.high

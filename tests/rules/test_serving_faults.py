@@ -123,3 +123,13 @@ def test_a_log_written_after_the_cut():
     )
     assert result.causes[0] == "score-shift"
     assert "impressions per user" in result.findings[0].summary
+
+
+def test_a_weak_feature_that_swamps_the_score_in_the_candidates_arm(rows):
+    def weakly_priced(r):
+        return candidate(r) + 0.0036 * (r.cents - 150)
+
+    online = ab_log(lambda r: r.assign(cents=r.cents * 100), weakly_priced)
+    finding = check(scored(rows, weakly_priced), online).findings[0]
+    assert (finding.rule, finding.status, finding.features) == ("feature-skew", "fail", ["cents"])
+    assert finding.evidence["factor"] == 100
