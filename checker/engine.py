@@ -91,6 +91,8 @@ class Engine:
         return self.rows(sql)[0]
 
     def close(self) -> None:
+        # After Ctrl-C the other threads are still at the query, and closing would wait for them.
+        self._db.interrupt()
         self._db.close()
         self._spill.cleanup()
 

@@ -20,7 +20,8 @@ class FeatureSkew(Rule[ServingSettings, Sequence[Difference]]):
 
     A feature counts only if the candidate's score depends on it, so one that the model ignores may
     drift freely. It fails if the loss takes most of the gain or is large in itself. Without matched
-    rows, a shift that other traffic could also cause only warns, unless the served AUC falls too.
+    rows, a shift that other traffic could also cause passes if the score stays calibrated, and
+    fails only if the served AUC falls.
     """
 
     name = "feature-skew"

@@ -72,7 +72,7 @@ class GainNoise(Rule[RuleSettings, Gains]):
             status, summary = "fail", f"AUC fell: the candidate's gain is {interval(raw)}."
         elif raw.below(0):
             status = "warn"
-            summary = f"AUC changed by {interval(raw)}, and only random traffic could show that the loss is not real."
+            summary = f"AUC changed by {interval(raw)}, a loss that position bias may explain."
         else:
             status, summary = "warn", f"AUC changed by {interval(raw)}, which could be noise."
         gains = {

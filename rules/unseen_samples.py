@@ -93,7 +93,7 @@ class UnseenSamples(Rule[Settings, Mixes]):
         for mix in measured.every:
             evidence[f"unseen_{mix.entity}s_offline_share"] = mix.offline_share
             evidence[f"unseen_{mix.entity}s_online_share"] = mix.online_share
-        worst, drop, claimed = measured.worst, measured.drop, measured.claimed
+        worst, drop = measured.worst, measured.drop
         if not worst or not drop:
             if any(mix.online_share - mix.offline_share >= 0.25 for mix in measured.every):
                 summary = "Many online rows are unseen, and too few rows show the gain on them."
@@ -143,11 +143,9 @@ class UnseenSamples(Rule[Settings, Mixes]):
             # Each arm is measured on its own choices, which blurs all but a large loss. Where few
             # rows are seen, the offline gain is a steadier reference than the gain on those.
             if not sure and unseen and unseen.below(0.6 * gain):
-                cost = min(
-                    drop.value, (gain - unseen.value) * (mix.online_share - mix.offline_share)
-                )
+                cost = (gain - unseen.value) * (mix.online_share - mix.offline_share)
                 if self.settings.status(cost, gain) == "fail":
-                    return "fail", cost
+                    return "fail" if status == "fail" else "warn", cost
             sure = sure and status == "fail"
         return status if sure or status == "pass" else "inconclusive", drop.value
 

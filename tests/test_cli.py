@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 
@@ -87,7 +88,10 @@ def test_an_interrupted_check_shows_progress_and_leaves_nothing(log, tmp_path, s
     (tmp_path / "c.toml").write_text('rules_folder = "rules"\n[engine]\nspill_folder = "spill"')
     screen, terminal = pty.openpty()
     arguments = ["check", "--offline", str(log), "--config", "c.toml", "--out", "out"]
-    with subprocess.Popen([*COMMAND, *arguments], cwd=tmp_path, stderr=terminal) as process:
+    # A job in a shell's background inherits an ignored SIGINT, which a terminal's would not.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [*COMMAND, *arguments]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=terminal, preexec_fn=listen) as process:
         os.close(terminal)
         try:
             shown = b""

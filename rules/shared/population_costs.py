@@ -71,8 +71,21 @@ def _expected(context: Context, difference: Difference) -> Loss | None:
         return loss if loss.gain is None else replace(loss, auc=0)
     if difference.fill is not None:
         return worth(context, name).part(difference.replaced)
-    changed = difference.gross or difference.recoded or difference.share >= FAR
-    return worth(context, name) if changed else None
+    shifted = difference.share >= FAR and not _labels_follow(context, difference)
+    return worth(context, name) if difference.gross or difference.recoded or shifted else None
+
+
+def _labels_follow(context: Context, difference: Difference) -> bool:
+    """If the score stays calibrated although the feature has moved it, the traffic really changed."""
+    online = context.sources["online"]
+    if not online.has("candidate_score") or not (predicted := online.probability("candidate")):
+        return False
+    effects = context.shared(dependence).effects[difference.name]
+    calibration = context.engine.row(f"""
+        SELECT sum(weight * {predicted}) / nullif(sum(weight * label), 0) AS ratio
+        FROM {online.table} WHERE candidate_score IS NOT NULL""")["ratio"]
+    moved_by = float((difference.online - difference.offline) @ effects)
+    return bool(calibration) and abs(math.log(calibration)) < abs(moved_by) / 2
 
 
 def _amplified(context: Context, difference: Difference) -> Loss | None:

@@ -82,7 +82,8 @@ def row_differences(context: Context) -> list[Difference]:
         difference = differences[i]
         difference.loss = context.shared(matched_loss).part(part)
         if difference.factor or difference.fill is not None or not difference.foreign:
-            difference.accounts_for = _explained(cells[i], cells[i].shift)
+            sums = cells[i]
+            difference.accounts_for = max(_explained(sums, sums.shift), _explained(sums, sums.size))
         difference.examples = _examples(context, difference, i)
         unexplained = difference.fill is None and not difference.factor and not difference.foreign
         if unexplained and not _blurred(moments, i):
