@@ -5,10 +5,10 @@ from __future__ import annotations
 import errno
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import duckdb
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Row = dict[str, Any]
+T = TypeVar("T")
 
 
 class Engine:
@@ -41,6 +42,7 @@ class Engine:
                 f"Cannot spill to {spill_folder or tempfile.gettempdir()}: {error.strerror}. "
                 "Set spill_folder under [engine] to a writable folder."
             ) from error
+        self._worker = ThreadPoolExecutor(max_workers=1)
         self._db = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -63,8 +65,7 @@ class Engine:
 
     def register(self, table: str, data: object) -> None:
         """Make Arrow data in memory visible to SQL."""
-        with self._running(f"-- register {table}"):
-            self._db.register(table, data)
+        self._run(f"-- register {table}", lambda: self._db.register(table, data))
 
     def view(self, table: str, sql: str) -> None:
         self.execute(f"CREATE OR REPLACE VIEW {table} AS\n{sql}")
@@ -73,26 +74,23 @@ class Engine:
         self.execute(f"CREATE OR REPLACE TABLE {table} AS\n{sql}")
 
     def execute(self, sql: str) -> None:
-        with self._running(sql):
-            self._db.execute(sql)
+        self._run(sql, lambda: self._db.execute(sql))
 
     def query(self, sql: str) -> pa.Table:
-        with self._running(sql):
-            return self._db.sql(sql).to_arrow_table()
+        return self._run(sql, lambda: self._db.sql(sql).to_arrow_table())
 
     def rows(self, sql: str) -> list[Row]:
         """A small result, as dictionaries."""
-        with self._running(sql):
-            cursor = self._db.execute(sql)
-            names = [column[0] for column in cursor.description]
-            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+        rows = self._run(sql, lambda: self._db.execute(sql).fetchall())
+        names = [column[0] for column in self._db.description]
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def row(self, sql: str) -> Row:
         return self.rows(sql)[0]
 
     def close(self) -> None:
-        # After Ctrl-C the other threads are still at the query, and closing would wait for them.
         self._db.interrupt()
+        self._worker.shutdown()
         self._db.close()
         self._spill.cleanup()
 
@@ -102,22 +100,22 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @contextmanager
-    def _running(self, sql: str) -> Iterator[None]:
+    def _run(self, sql: str, work: Callable[[], T]) -> T:
         self.log.append(sql)
         try:
-            yield
-        except duckdb.OutOfMemoryException as error:
-            raise ResourceError(
-                f"Out of memory: {str(error).splitlines()[0]}. Raise --memory-limit, "
-                "or lower threads under [engine]."
-            ) from error
-        except (duckdb.Error, RuntimeError) as error:
-            if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
-                raise KeyboardInterrupt from error
-            if os.strerror(errno.ENOSPC) in str(error):
+            # DuckDB looks for Ctrl-C only between tasks, and one task can be a whole file. Waiting
+            # for another thread is interrupted at once, and closing then stops the query.
+            return self._worker.submit(work).result()
+        except duckdb.Error as error:
+            # DuckDB reports a spill that finds no room as a lack of memory.
+            if any(sign in str(error) for sign in (os.strerror(errno.ENOSPC), "failed to offload")):
                 raise ResourceError(
                     f"The disk that holds {Path(self._spill.name).parent} is full. Free some "
                     "room, raise --memory-limit, or set spill_folder under [engine]."
+                ) from error
+            if isinstance(error, duckdb.OutOfMemoryException):
+                raise ResourceError(
+                    f"{str(error).splitlines()[0].rstrip('.')}. Raise --memory-limit, or lower "
+                    "threads under [engine]."
                 ) from error
             raise QueryError(str(error), sql) from error

@@ -76,7 +76,7 @@ def _expected(context: Context, difference: Difference) -> Loss | None:
 
 
 def _labels_follow(context: Context, difference: Difference) -> bool:
-    """If the score stays calibrated although the feature has moved it, the traffic really changed."""
+    """If the feature has moved the score and it is still calibrated, the traffic changed."""
     online = context.sources["online"]
     if not online.has("candidate_score") or not (predicted := online.probability("candidate")):
         return False
