@@ -39,6 +39,7 @@ class Segment:
     share: float
     gain: Measured
     corrected: Measured
+    """Halfway to the position-corrected gain, which errs in the candidate's favour."""
     elsewhere: Measured
 
 
@@ -56,7 +57,7 @@ class SegmentLoss(Rule[Settings, Segments]):
     each.
 
     It fires if the candidate is surely worse in a sizeable segment, corrected for the number of
-    segments, both as logged and with position's effect removed, while it gains in the rest.
+    segments, both as logged and allowing for position bias, while it gains in the rest.
     """
 
     name = "segment-loss"
@@ -83,7 +84,8 @@ class SegmentLoss(Rule[Settings, Segments]):
                 break
             inside = f"{column.sql} IS NOT DISTINCT FROM {sql.literal(value)}"
             own = whole.where(inside)
-            contrasts = own, without_position(context, own), whole.where(f"NOT ({inside})")
+            halfway = (own + without_position(context, own)) * 0.5
+            contrasts = own, halfway, whole.where(f"NOT ({inside})")
             gain, corrected, elsewhere = map(context.kernel.measure, contrasts)
             if gain and corrected and elsewhere:
                 name = segment_name(column, value)

@@ -77,6 +77,8 @@ class TimeLeakage(Rule[Settings, Signs]):
             *(leak for leak in too_good if not _as_good_when_served(context, leak)),
             *leaks.computed_from_labels(context),
         ]
+        # The score itself is the subject only where nothing behind it can be named.
+        found = [leak for leak in found if leak.subject != "candidate_score"] or found
         if not found and not sources.reference.features and not sources.train:
             raise CannotJudge("Needs the features in the evaluation set, or the training rows.")
         weaker = list(_weaker_when_served(context))

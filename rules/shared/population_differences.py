@@ -66,7 +66,7 @@ def population_differences(context: Context) -> list[Difference]:
             difference.factor = _factor_by_item(context, difference) or difference.factor
     blame(context, differences)
     for side in steered if not any(difference.loss for difference in differences) else ():
-        differences += _lost_on_the_candidate(context, side)
+        differences += _lost_on_the_candidate(context, fair, side)
     return differences
 
 
@@ -77,10 +77,16 @@ def _shows(difference: Difference, side: Histogram) -> bool:
     return not strange or bool(side.shares[strange].sum() - usual >= (faulty - usual) / 10)
 
 
-def _lost_on_the_candidate(context: Context, arm: Mapping[str, Histogram]) -> list[Difference]:
+def _lost_on_the_candidate(
+    context: Context, fair: Mapping[str, Histogram], arm: Mapping[str, Histogram]
+) -> list[Difference]:
     """A feature that has stopped predicting in the candidate's arm, if that arm does badly."""
     fit, here = context.shared(dependence), context.shared(offline_profile)
+    split = context.config.experiment.split
     for name in (name for name in fit.ranked if name in arm and fit.depends_on(name)):
+        # An arm cut down by a threshold is too narrow for any feature to show its worth.
+        if arm[name].weight.sum() / split[1] < 0.7 * fair[name].weight.sum() / split[0]:
+            break
         before, after = (side.auc(here[name].rates) - 0.5 for side in (here[name], arm[name]))
         if before > 0.05 and after < 0.2 * before and context.shared(holding).falls:
             found = _difference(context.shared(feature_bins)[name], here[name], arm[name])
