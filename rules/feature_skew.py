@@ -7,7 +7,6 @@ from aucgap.rules.shared import needs
 from aucgap.rules.shared.difference import Difference
 from aucgap.rules.shared.differences import differences, feature_finding
 from aucgap.rules.shared.gains import ServingSettings
-from aucgap.rules.shared.population_costs import FAR
 
 
 class FeatureSkew(Rule[ServingSettings, Sequence[Difference]]):
@@ -35,7 +34,7 @@ class FeatureSkew(Rule[ServingSettings, Sequence[Difference]]):
         # A missing feature is skewed too, but worth a word here only if it does harm. One that
         # kept its distribution and only says less is for `time-leakage` to judge.
         harmless_gaps = [d.name for d in found if d.fill is not None and not d.loss]
-        weaker = [d.name for d in found if d.own_auc and not d.matched and d.share < FAR]
+        weaker = [d.name for d in found if d.weaker_only and not d.matched]
         return [d for d in found if d.name not in harmless_gaps + weaker]
 
     def judge(self, measured: Sequence[Difference], roots: Sequence[Finding]) -> Finding:

@@ -48,11 +48,11 @@ class TimeLeakage(Rule[Settings, Signs]):
     distribution is the same on both sides, so drift monitors miss it.
 
     There are five signs. Evaluation rows or times lie inside `train`. A feature's declared update
-    time (`updated_at`) is after the event. A feature's own AUC falls from offline to served,
-    and neither recoding nor added noise is why. A feature tells the label too well to be known
-    beforehand, and the score depends on it; if it does not, it is noted as an outcome column. Or a
-    rate fits each item's or user's labels closer than chance allows, which shows without any online
-    log.
+    time (`updated_at`) is after the event. A feature's own AUC falls from offline to served while
+    its distribution stays, and neither recoding nor added noise is why. A feature tells the label
+    too well to be known beforehand, and the score depends on it; if it does not, it is noted as an
+    outcome column. Or a rate fits each item's or user's labels closer than chance allows, which
+    shows without any online log.
 
     It fails if the leak is certain and takes most of the gain or much AUC, or its cost cannot be
     told. It warns if it takes a smaller part, or inflates both models alike.
@@ -188,7 +188,7 @@ def _as_good_when_served(context: Context, leak: Leak) -> bool:
 
 def _weaker_when_served(context: Context) -> Iterator[Leak]:
     for difference in context.shared(differences):
-        if difference.own_auc and difference.loss:
+        if difference.own_auc and difference.weaker_only and difference.loss:
             offline, served = difference.own_auc
             yield Leak(
                 difference.name,

@@ -84,6 +84,15 @@ class Difference:
         strange = self.online[self.strange_bins].sum()
         return bool(strange >= 0.5 or vanished >= (0.8 if self.bins.numeric else 0.5))
 
+    @property
+    def weaker_only(self) -> bool:
+        """Its own AUC falls, while its distribution stays on the rows that no click can mark."""
+        negatives = (side.weight - side.positives for side in self.histograms)
+        stays = (
+            distance(self.bins, *negatives) < 0.2 and self.online[self.strange_bins].sum() < 0.05
+        )
+        return bool(self.own_auc and stays)
+
     def describe(self) -> str:
         """Completes a sentence that starts with the feature's name."""
         if self.absent:
@@ -102,7 +111,7 @@ class Difference:
             return f"has another {'range' if self.bins.numeric else 'vocabulary'} online"
         if self.recoded:
             return "means something else online"
-        if self.own_auc and not self.matched:
+        if self.weaker_only and not self.matched:
             return "says less about the label online"
         if self.matched:
             return f"has another value online in {percent(self.share)} of matched rows"

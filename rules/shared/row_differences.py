@@ -15,7 +15,7 @@ from aucgap.checker.examples import example_rows, identity
 from aucgap.checker.kernel import Auc, Contrast
 from aucgap.checker.matching import matched, moved
 from aucgap.rules.shared.bins import BATCH, ROUNDING, Bins, feature_bins, sample_of, stacked
-from aucgap.rules.shared.dependence import Dependence, dependence
+from aucgap.rules.shared.dependence import Dependence, dependence, worth
 from aucgap.rules.shared.difference import EXAMINED, Difference, falling_auc
 from aucgap.rules.shared.profiles import Array, Histogram, offline_profile
 from aucgap.rules.shared.serving import matched_loss
@@ -81,6 +81,10 @@ def row_differences(context: Context) -> list[Difference]:
     for i, part in _blame(fit, differences, cells).items():
         difference = differences[i]
         difference.loss = context.shared(matched_loss).part(part)
+        if part < 1 and difference.fill is not None:
+            # Beside a louder fault, a lost feature still costs what it is worth alone.
+            alone = worth(context, difference.name).part(difference.replaced)
+            difference.loss = max(difference.loss, alone, key=lambda loss: loss.size)
         if difference.factor or difference.fill is not None or not difference.foreign:
             sums = cells[i]
             difference.accounts_for = max(_explained(sums, sums.shift), _explained(sums, sums.size))
