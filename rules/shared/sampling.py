@@ -99,10 +99,14 @@ def _from_gaps(context: Context, source: Source) -> float | None:
     SELECT _request, position, max(label) AS label FROM {source.table}
     WHERE shown AND position IS NOT NULL AND _request IS NOT NULL GROUP BY _request, position
 ),
+slots AS (
+    SELECT position, row_number() OVER (ORDER BY position) - 1 AS above
+    FROM listed GROUP BY position
+),
 requests AS (
     SELECT count(*) - 1 AS kept, sum(label) - arg_max(label, position) AS positives,
-           max(position) - (SELECT min(position) FROM listed) AS slots
-    FROM listed GROUP BY _request
+           max(above) AS slots
+    FROM listed JOIN slots USING (position) GROUP BY _request
 )
 SELECT sum(kept - positives) AS kept, sum(slots - positives) AS slots FROM requests""")
     return total["kept"] / total["slots"] if total["kept"] else None
