@@ -93,7 +93,6 @@ class NegativeSampling(Rule[GainSettings, Reweighting]):
             status = "warn"
         what = "gain" if measured.paired else "auc"
         evidence |= {f"reported_{what}": before, f"reweighted_{what}": after}
-        evidence["negatives"] = "thinned" if found.uneven else "added"
         how = [f"{found.unshown:,} rows were never shown"] if found.unshown else []
         how += [f"negatives were kept unevenly by {margin.axis}" for margin in found.uneven[:1]]
         cause = " and ".join(how)

@@ -211,11 +211,6 @@ def _root(shift: Shift, roots: Sequence[Finding], offline_too: bool) -> str | No
         return first_root(roots)
     # Other faults spread the scores. Only training on other rows or labels moves their level.
     if shift.offline_level and shift.offline_level.beyond(0.2):
-        # Negatives added from the catalogue can only lower it.
-        higher = shift.offline_level.change > 0
-        roots = [
-            root for root in roots if not (higher and root.evidence.get("negatives") == "added")
-        ]
         return first_root(roots, "negative-sampling", "label-mismatch", "data-quality")
     return first_root([root for root in roots if root.rule not in SERVING_FAULTS])
 
