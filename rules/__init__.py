@@ -1,4 +1,4 @@
-"""The built-in rules, one to a file. `shared/` holds measurements that several of them use."""
+"""The built-in rules, one to a file. `shared/` holds their longer measurements."""
 
 import importlib
 import pkgutil

@@ -13,7 +13,8 @@ from aucgap.checker.wording import percent, points
 from aucgap.rules.shared import needs
 from aucgap.rules.shared.carriers import blaming, carriers
 from aucgap.rules.shared.gains import GainSettings, gains_chart
-from aucgap.rules.shared.sampling import Margin, Sampling, sampling
+from aucgap.rules.shared.keep_rates import Margin
+from aucgap.rules.shared.sampling import Sampling, sampling
 
 SOMETHING_TO_COMPARE = Need(
     "an online log (`--online`) beside the evaluation set, or a `shown` column in it",

@@ -5,23 +5,18 @@ from dataclasses import dataclass, replace
 
 from pydantic import Field
 
-from aucgap.checker import sql
 from aucgap.checker.context import Context
-from aucgap.checker.kernel import Auc, Contrast
+from aucgap.checker.kernel import Contrast
 from aucgap.checker.result import Finding, Status, Subject
-from aucgap.checker.rule import CannotJudge, Need, Rule, TooLittleData, failed_root
-from aucgap.checker.source import Source
+from aucgap.checker.rule import CannotJudge, Need, Rule, failed_root
 from aucgap.checker.statistics import Measured
 from aucgap.checker.waterfall import Correction, Running
 from aucgap.checker.wording import interval, percent, points
 from aucgap.rules.shared import needs
 from aucgap.rules.shared.gains import GainSettings, gains_chart, reported, unsampled
-from aucgap.rules.shared.sampling import sampling
+from aucgap.rules.shared.mix import ENTITIES, MORE_ONLINE, Mix, costliest, mix_of
 from aucgap.rules.shared.serving import online_gain, served_rows
 
-ENTITIES = {"item": "item_id", "user": "user_id"}
-MORE_ONLINE = 0.03
-"""A smaller rise in the unseen share cannot take much of a gain."""
 IDS = Need(
     "item_id or user_id on both sides",
     lambda s: any(
@@ -32,21 +27,6 @@ IDS = Need(
 
 class Settings(GainSettings):
     support: int = Field(5, description="without `train`, the offline rows that make an id seen")
-
-
-@dataclass(frozen=True)
-class Mix:
-    """Seen and unseen items, or users."""
-
-    entity: str
-    offline_share: float
-    online_share: float
-    seen: Contrast | None = None
-    unseen: Contrast | None = None
-    drop: Contrast | None = None
-    """The gain at the offline mix, less that at the online one."""
-    measured_on: str = ""
-    rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -79,7 +59,7 @@ class UnseenSamples(Rule[Settings, Mixes]):
 
     def measure(self, context: Context) -> Mixes:
         mixes, claimed = self._both_mixes(context), context.measure(unsampled(context))
-        worst = _worst(context, mixes)
+        worst = costliest(context, mixes)
         if not worst:
             return Mixes(claimed, mixes, None)
         gains = (
@@ -102,10 +82,11 @@ class UnseenSamples(Rule[Settings, Mixes]):
             return self.finding("pass", summary, evidence=evidence)
 
         status, cost = self._status(measured, worst, drop)
-        effect = {"pass": "leaves the gain alone", "inconclusive": "may cost much of the gain"}.get(
-            "" if status == "pass" and drop.above(0) else status,
-            f"costs {points(cost)} of the gain",
-        )
+        effect = f"costs {points(cost)} of the gain"
+        if status == "inconclusive":
+            effect = "may cost much of the gain"
+        elif status == "pass" and not drop.above(0):
+            effect = "costs nothing that can be measured"
         summary = (
             f"Unseen {worst.entity}s make up {percent(worst.online_share)} of online rows against "
             f"{percent(worst.offline_share)} offline, which {effect}"
@@ -157,7 +138,7 @@ class UnseenSamples(Rule[Settings, Mixes]):
             shifted = any(mix.online_share - mix.offline_share >= MORE_ONLINE for mix in mixes)
             if not shifted or any(auc.table == online.table for auc, _ in running.gain.terms):
                 return replace(running, rows=online.rows, note="The rows so far have that mix.")
-            worst = _worst(context, mixes)
+            worst = costliest(context, mixes)
             if worst and worst.measured_on == "both sides":
                 # The shadow log's gain includes any serving fault, which an earlier step has
                 # counted.
@@ -178,7 +159,7 @@ class UnseenSamples(Rule[Settings, Mixes]):
         context.demand_enough(offline, online)
         if self._mixes is None:
             self._mixes = [
-                _mix(context, entity, self.settings.support)
+                mix_of(context, entity, self.settings.support)
                 for entity, role in ENTITIES.items()
                 if offline.has(role) and online.has(role)
             ]
@@ -188,66 +169,3 @@ class UnseenSamples(Rule[Settings, Mixes]):
 def _memorized(roots: Sequence[Finding]) -> str | None:
     """A leak also favours the rows that history knows."""
     return failed_root(roots, "time-leakage", "negative-sampling")
-
-
-def _worst(context: Context, mixes: Sequence[Mix]) -> Mix | None:
-    drops = [(context.kernel.value(mix.drop), mix) for mix in mixes if mix.drop]
-    known = [(drop, mix) for drop, mix in drops if drop is not None]
-    return max(known, key=lambda pair: pair[0])[1] if known else None
-
-
-def _mix(context: Context, entity: str, support: int) -> Mix:
-    offline, online, train = (
-        getattr(context.sources, role) for role in ("offline", "online", "train")
-    )
-    trained = bool(train and train.has(ENTITIES[entity]))
-    context.engine.materialize(
-        f"_seen_{entity}",
-        f"""SELECT _{entity} AS id FROM {(train if trained else offline).table}
-WHERE _{entity} IS NOT NULL GROUP BY 1 HAVING count(*) >= {1 if trained else support}""",
-    )
-    seen = f"coalesce(_{entity} IN (SELECT id FROM _seen_{entity}), FALSE)"
-    (here, split_here), (there, split_there) = (_share(context, s, seen) for s in (offline, online))
-    mix = Mix(entity, here, there)
-    if there - here < MORE_ONLINE:
-        return mix
-
-    def remixed(gain: Contrast, now: float, wanted: float) -> Contrast:
-        old, new = (sql.literal(round(f, 6)) for f in ((1 - wanted) / (1 - now), wanted / now))
-        return gain.weighted(f"CASE WHEN {seen} THEN {old} ELSE {new} END")
-
-    served, claimed = online_gain(context), unsampled(context)
-    two_models = online.has("baseline_score", "candidate_score")
-    if trained and online.paired and there > 0.75:
-        # The few seen rows online would make a noisy reference, and serve only as a control.
-        control = served.where(seen) if split_there else claimed
-        unseen = served.where(f"NOT {seen}")
-        return Mix(
-            entity, here, there, control, unseen, claimed - served, "both sides", online.rows
-        )
-    if split_here and offline.paired and not (online.paired and split_there):
-        gain, drop, on, rows = (
-            claimed,
-            claimed - remixed(claimed, here, there),
-            "offline rows",
-            offline.rows,
-        )
-    elif split_there and two_models:
-        on = "the shadow log" if online.paired else "the arms"
-        gain, drop, rows = served, remixed(served, there, here) - served, online.rows
-    else:
-        return mix
-    return Mix(entity, here, there, gain.where(seen), gain.where(f"NOT {seen}"), drop, on, rows)
-
-
-def _share(context: Context, source: Source, seen: str) -> tuple[float, bool]:
-    """The unseen share of the traffic, and whether both kinds of row are enough to judge by."""
-    rows = context.shared(sampling).undo(Auc(source.table, ""))
-    kinds = context.engine.rows(f"""
-SELECT {seen} AS seen, sum({rows.weight}) AS weight, count(*) AS n, sum(label) AS positives
-FROM {source.table} WHERE {rows.where} GROUP BY 1""")
-    if not kinds:
-        raise TooLittleData("No row was shown.")
-    unseen = sum(kind["weight"] for kind in kinds if not kind["seen"])
-    split = len(kinds) == 2 and all(context.enough(kind["n"], kind["positives"]) for kind in kinds)
-    return unseen / sum(kind["weight"] for kind in kinds), split

@@ -1,1 +1,1 @@
-"""Measurements and wording that several rules share."""
+"""The measurements that rules judge by. Each is made once, however many rules ask."""

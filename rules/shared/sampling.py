@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import chdtrc, expit
+from scipy.special import expit
 
 from aucgap.checker import sql
 from aucgap.checker.context import Context
@@ -16,28 +14,13 @@ from aucgap.checker.kernel import Auc
 from aucgap.checker.matching import matched, moved
 from aucgap.checker.source import Model, Source
 from aucgap.rules.shared.bins import BATCH, quantile_edges, sample, stacked
+from aucgap.rules.shared.keep_rates import STRATA, Array, Margin, along, margin_of, raked
 
-STRATA = 8
 RATE_DRIFT = 1.25
 """Odds of a click that differ by less between two logs are put down to the days they cover."""
-UNEVEN = 0.15
-"""The spread of log keep rates, beyond noise, from which sampling counts as uneven."""
 
-Array = NDArray[np.float64]
 Axes = dict[str, tuple[str, str]]
 """By name, SQL for a row's stratum offline and online."""
-
-
-@dataclass(frozen=True)
-class Margin:
-    """The keep rate of negatives along one axis, lowest stratum first."""
-
-    axis: str
-    keep_rates: list[float | None]
-    uneven: bool
-    comparable: bool
-    """Positives lie alike on both sides. If not, a score or the traffic has changed."""
-    spread: float = 0
 
 
 @dataclass(frozen=True)
@@ -136,7 +119,7 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
     if not min(neg, pos, online_neg, online_pos) > 0:
         return found
     keep_rate = float(neg / pos / (online_neg / online_pos))
-    margins = [_margin(axis, _along(here, i), _along(there, i)) for i, axis in enumerate(axes)]
+    margins = [margin_of(axis, along(here, i), along(there, i)) for i, axis in enumerate(axes)]
     found = replace(found, margins=margins)
     if not found.uneven:
         return _uniform(found, keep_rate, only_if_below=1 / RATE_DRIFT)
@@ -144,8 +127,8 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
         axes |= feature
         here, there = _both_counts(context, axes, found.where, served)
         last = len(margins)
-        margins.append(_margin(list(axes)[last], _along(here, last), _along(there, last)))
-    factors = _raked(here[0], margins, keep_rate)
+        margins.append(margin_of(list(axes)[last], along(here, last), along(there, last)))
+    factors = raked(here[0], margins, keep_rate)
     parts = [
         sql.lookup(pair[0], dict(enumerate(factors[i][:STRATA])), default=factors[i][STRATA])
         for i, pair in enumerate(axes.values())
@@ -184,7 +167,7 @@ def _feature_axis(context: Context, shown: str, served: str) -> Axes:
             GROUP BY feature, stratum, label"""):
             feature, stratum, label, weight, n = row.values()
             counts[side, feature, [label, 2 + label], stratum] = weight, n
-    margins = [_margin(names[i], *counts[:, i]) for i in range(len(columns))]
+    margins = [margin_of(names[i], *counts[:, i]) for i in range(len(columns))]
     best = max(range(len(margins)), key=lambda i: margins[i].uneven * margins[i].spread)
     return {names[best]: (strata[0][best], strata[1][best])} if margins[best].uneven else {}
 
@@ -227,57 +210,3 @@ FROM {source.table} WHERE {where} GROUP BY ALL"""):
         cell = tuple(row[f"axis_{i}"] for i in range(len(strata)))
         counts[(row["label"], *cell)], counts[(2 + row["label"], *cell)] = row["weight"], row["n"]
     return counts
-
-
-def _along(counts: Array, axis: int) -> Array:
-    margin: Array = np.moveaxis(counts, axis + 1, 1).reshape(4, STRATA + 1, -1).sum(axis=2)
-    return margin[:, :STRATA]
-
-
-def _margin(axis: str, offline: Array, online: Array) -> Margin:
-    usable = np.minimum(offline[2:], online[2:]).min(axis=0) >= 5
-    if (
-        usable.sum() < 2
-        or min(side[3, usable].sum() / side[3].sum() for side in (offline, online)) < 0.8
-    ):
-        return Margin(axis, [None] * STRATA, uneven=False, comparable=False)
-    offline, online = offline[:, usable], online[:, usable]
-    shifts = np.log(offline[:2] / online[:2])
-    variances = 1 / offline[2:] + 1 / online[2:]
-    share = online[0] / online[0].sum()
-
-    def spread(values: Array, variance: Array) -> float:
-        """The variance of the values between strata, less what noise alone would give."""
-        return max(0.0, float(share @ ((values - share @ values) ** 2 - variance * (1 - share))))
-
-    log_keep, variance = shifts[0] - shifts[1], variances.sum(axis=0)
-    # Halved, because one user's or one item's rows are not independent.
-    chi2 = ((log_keep - np.average(log_keep, weights=1 / variance)) ** 2 / variance).sum() / 2
-    negatives, positives = (spread(shifts[label], variances[label]) for label in (0, 1))
-    # Sampling moves the negatives alone. A leak, a skew or new traffic moves the positives too.
-    unevenness = math.sqrt(spread(log_keep, variance))
-    uneven = (
-        chdtrc(usable.sum() - 1, chi2) < 1e-3
-        and unevenness >= UNEVEN
-        and positives < 0.1
-        and negatives >= 4 * positives
-    )
-    rates = iter(np.exp(log_keep).tolist())
-    keep_rates = [next(rates) if known else None for known in usable]
-    return Margin(axis, keep_rates, bool(uneven), bool(uneven) or positives < 0.01, unevenness)
-
-
-def _raked(negatives: Array, margins: Sequence[Margin], keep_rate: float) -> dict[int, Array]:
-    """Factors by axis and stratum whose product restores the online odds along each margin."""
-    factors = {i: np.ones(STRATA + 1) for i, margin in enumerate(margins) if margin.comparable}
-    weights = negatives.copy()
-    for _ in range(20):
-        for axis, factor in factors.items():
-            rates = np.array([rate or keep_rate for rate in (*margins[axis].keep_rates, None)])
-            wanted = np.moveaxis(negatives, axis, 0).reshape(STRATA + 1, -1).sum(axis=1) / rates
-            turned = np.moveaxis(weights, axis, -1)
-            now = turned.reshape(-1, STRATA + 1).sum(axis=0)
-            step = np.divide(wanted, now, out=np.ones_like(now), where=now > 0)
-            turned *= step
-            factor *= step
-    return factors
