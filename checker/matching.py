@@ -16,7 +16,7 @@ SCORE_ROUNDING = 1e-5
 @dataclass(frozen=True)
 class Matched:
     """`table` has the offline row's fixed columns, `served_baseline`, `served_candidate` and
-    `online_label`. It holds only keys that occur once on each side: any other pairing is a guess.
+    `online_label`. A repeated key is there only if its copies are alike, else pairing is a guess.
     """
 
     table: str
@@ -26,7 +26,8 @@ class Matched:
     positives: int
     condition: str
     """Joins `offline` to `online`."""
-    key: Sequence[str]
+    online: str
+    """The online rows that take part, each key once."""
 
     def join(self, sources: Sources, columns: Sequence[str], where: str = "TRUE") -> str:
         """SQL for any columns of the pairs, from the aliases `offline` and `online`.
@@ -34,14 +35,12 @@ class Matched:
         `where` may sample by `_unit`.
         """
         listed = ",\n       ".join(columns)
-        paired = " AND ".join(f"paired.{part} = offline.{part}" for part in self.key)
         # The same users lie on both sides, so a sample of them can be drawn on both.
         by_user = all(sources[side].has("user_id") for side in ("offline", "online"))
         also = f"_user IS NULL OR {where}" if by_user else "TRUE"
         return f"""SELECT {listed}
 FROM (SELECT * FROM {sources["offline"].table} WHERE {where}) AS offline
-JOIN (SELECT * FROM {sources["online"].table} WHERE {also}) AS online ON {self.condition}
-SEMI JOIN {self.table} AS paired ON {paired}"""
+JOIN (SELECT * FROM {self.online} WHERE {also}) AS online ON {self.condition}"""
 
 
 def key_of(one: Source, other: Source) -> list[str]:
@@ -83,34 +82,41 @@ def matched(context: Context) -> Matched | None:
         return None
     if by_chance(context, offline, online):
         return None
-    condition = same_impression(offline, online)
-    keys = ", ".join(f"offline.{part}" for part in key)
-    context.engine.materialize(
-        "_pairs",
-        f"""SELECT offline._unit, offline._user, offline._request, offline._item,
+    engine, condition, listed = context.engine, same_impression(offline, online), ", ".join(key)
+    engine.materialize("_matched", _pairs(offline, online.table, condition, key))
+    engine.materialize(
+        "_repeated",
+        f"""SELECT {listed}, count(DISTINCT (label, online_label, baseline_score, candidate_score,
+                                  served_baseline, served_candidate)) = 1 AS alike
+FROM _matched
+SEMI JOIN (SELECT {listed} FROM _matched GROUP BY ALL HAVING count(*) > 1) USING ({listed})
+GROUP BY ALL""",
+    )
+    found, served = None, online.table
+    if engine.row("SELECT count(*) AS n FROM _repeated")["n"]:
+        found = engine.row(f"""
+            SELECT count(*) AS n FROM {online.table} AS online
+            SEMI JOIN {offline.table} AS offline ON {condition}""")["n"]
+        served = f"""(
+    SELECT * FROM {online.table} ANTI JOIN _repeated USING ({listed})
+    UNION ALL
+    (SELECT DISTINCT ON ({listed}) * FROM {online.table}
+     SEMI JOIN (SELECT * FROM _repeated WHERE alike) USING ({listed}) ORDER BY ALL)
+)"""
+        engine.materialize("_matched", _pairs(offline, served, condition, key))
+    counts = engine.row("SELECT count(*) AS n, coalesce(sum(label), 0) AS positives FROM _matched")
+    rows = counts["n"]
+    return Matched("_matched", found or rows, rows, counts["positives"], condition, served)
+
+
+def _pairs(offline: Source, online: str, condition: str, key: Sequence[str]) -> str:
+    return f"""SELECT offline._unit, offline._user, offline._request, offline._item,
        {"offline.request_id," if "request_id" in key else ""}
        offline.timestamp, coalesce(offline.position, online.position) AS position, offline.label,
        offline.weight, offline.shown, offline.baseline_score, offline.candidate_score,
        online.baseline_score AS served_baseline, online.candidate_score AS served_candidate,
        online.label AS online_label
-FROM {offline.table} AS offline JOIN {online.table} AS online ON {condition}""",
-    )
-    listed = ", ".join(key)
-    context.engine.materialize(
-        "_repeated", f"SELECT {keys} FROM _pairs AS offline GROUP BY {keys} HAVING count(*) > 1"
-    )
-    context.engine.view("_matched", f"SELECT * FROM _pairs ANTI JOIN _repeated USING ({listed})")
-    counts = context.engine.row("""
-        SELECT count(*) AS pairs, coalesce(sum(label), 0) AS positives,
-               (SELECT count(*) FROM _repeated) AS repeated
-        FROM _matched""")
-    found = counts["pairs"]
-    if counts["repeated"]:
-        found += context.engine.row(f"""
-            SELECT count(*) AS found
-            FROM (SELECT * FROM {online.table} SEMI JOIN _repeated USING ({listed})) AS online
-            SEMI JOIN {offline.table} AS offline ON {condition}""")["found"]
-    return Matched("_matched", found, counts["pairs"], counts["positives"], condition, key)
+FROM {offline.table} AS offline JOIN {online} AS online ON {condition}"""
 
 
 def moved(

@@ -1,0 +1,31 @@
+import pandas as pd
+import pytest
+
+from aucgap.checker.config import Config
+from aucgap.checker.context import Context
+from aucgap.checker.engine import Engine
+from aucgap.checker.matching import matched
+from aucgap.checker.reading import load_sources
+
+
+def log(*rows):
+    frame = pd.DataFrame(rows, columns=["request_id", "item_id", "label", "score"])
+    return frame.assign(user_id=1, price=frame.item_id)
+
+
+@pytest.mark.parametrize(
+    ("offline", "online", "found", "pairs"),
+    [
+        ([(1, 1, 0, 0.1), (1, 2, 1, 0.2)], [(1, 2, 1, 0.3), (2, 2, 0, 0.2)], 1, 1),
+        ([(1, 1, 0, 0.1)] * 2, [(1, 1, 0, 0.1)] * 3, 3, 2),
+        ([(1, 1, 0, 0.1), (1, 2, 0, 0.1)], [(1, 1, 0, 0.1), (1, 1, 1, 0.1), (1, 2, 0, 0.1)], 3, 1),
+        ([(1, 1, 0, 0.1), (1, 1, 0, 0.5)], [(1, 1, 0, 0.1)], 1, 0),
+    ],
+    ids=["once", "copies alike", "copies differ online", "copies differ offline"],
+)
+def test_repeated_keys_pair_only_where_nothing_is_guessed(offline, online, found, pairs):
+    with Engine() as engine:
+        sources = load_sources(engine, Config(), {"offline": log(*offline), "online": log(*online)})
+        match = matched(Context(engine, Config(), sources))
+        assert (match.found, match.rows) == (found, pairs)
+        assert len(engine.rows(match.join(sources, ["online.price"]))) == pairs
