@@ -32,17 +32,18 @@ def evaluate_online(context: Context, matched: int) -> Online | None:
 def auc_interval(kernel: Kernel, auc: Auc) -> Estimate | None:
     """An AUC with its interval, which stops at 0 and 1."""
     measured = kernel.measure(Contrast.of(auc))
-    if measured is None:
-        return None
-    estimate = measured.estimate(tested=False)
-    if estimate.low is not None and estimate.high is not None:
-        estimate.low, estimate.high = max(estimate.low, 0), min(estimate.high, 1)
-    return estimate
+    return _cut_off(measured.estimate(tested=False), lowest=0) if measured else None
 
 
 def paired_gain(kernel: Kernel, baseline: Auc, candidate: Auc) -> Estimate | None:
     measured = kernel.measure(Contrast.of(candidate) - Contrast.of(baseline))
-    return measured.estimate() if measured else None
+    return _cut_off(measured.estimate(), lowest=-1) if measured else None
+
+
+def _cut_off(estimate: Estimate, lowest: float) -> Estimate:
+    if estimate.low is not None and estimate.high is not None:
+        estimate.low, estimate.high = max(estimate.low, lowest), min(estimate.high, 1)
+    return estimate
 
 
 def _as_served(context: Context, source: Source) -> Source:
