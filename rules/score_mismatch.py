@@ -85,7 +85,7 @@ class ScoreMismatch(Rule[Settings, Mismatch]):
             else:
                 explained = sum(d.accounts_for for d in context.shared(differences) if d.loss)
                 # A model with interactions spreads one feature's change unevenly over the rows.
-                needed = 0.5 if context.shared(dependence).can_clear else 0.15
+                needed = 0.5 if context.shared(dependence).explained >= 0.97 else 0.1
                 found = replace(found, same_features=False, by_features=explained >= needed)
         logged = all(context.sources[side].features for side in ("offline", "online"))
         return _compare(context, replace(found, features_logged=logged), table, where)

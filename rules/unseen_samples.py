@@ -120,14 +120,14 @@ class UnseenSamples(Rule[Settings, Mixes]):
         if gain <= 0 or (mix.measured_on == "both sides" and seen and seen.below(gain / 3)):
             return "pass", drop.value
         status, sure = self.settings.status(drop.value, gain), drop.above(0, alpha=0.01)
-        if mix.measured_on == "the arms":
-            # Each arm is measured on its own choices, which blurs all but a large loss. Where few
-            # rows are seen, the offline gain is a steadier reference than the gain on those.
-            if not sure and unseen and unseen.below(0.6 * gain):
-                cost = (gain - unseen.value) * (mix.online_share - mix.offline_share)
-                if self.settings.status(cost, gain) == "fail":
-                    return "fail" if status == "fail" else "warn", cost
-            sure = sure and status == "fail"
+        arms = mix.measured_on == "the arms"
+        if not sure and unseen and unseen.below(0.6 * gain):
+            # Where few rows are seen, the offline gain is a steadier reference than theirs.
+            cost = (gain - unseen.value) * (mix.online_share - mix.offline_share)
+            if self.settings.status(cost, gain) == "fail" and (arms or status != "pass"):
+                return "fail" if status == "fail" or not arms else "warn", cost
+        # Each arm is measured on its own choices, which blurs all but a large loss.
+        sure = sure and (status == "fail" or not arms)
         return status if sure or status == "pass" else "inconclusive", drop.value
 
     def corrections(self, context: Context) -> Sequence[Correction]:

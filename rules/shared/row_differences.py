@@ -14,9 +14,11 @@ from aucgap.checker.engine import Row
 from aucgap.checker.examples import example_rows, identity
 from aucgap.checker.kernel import Auc, Contrast
 from aucgap.checker.matching import matched, moved
+from aucgap.checker.source import Model
 from aucgap.rules.shared.bins import BATCH, ROUNDING, Bins, feature_bins, sample_of, stacked
-from aucgap.rules.shared.dependence import Dependence, dependence, worth
+from aucgap.rules.shared.dependence import Dependence, dependence, effect
 from aucgap.rules.shared.difference import EXAMINED, Difference, falling_auc
+from aucgap.rules.shared.gains import Loss, stake
 from aucgap.rules.shared.profiles import Array, Histogram, offline_profile
 from aucgap.rules.shared.serving import matched_loss
 
@@ -81,9 +83,8 @@ def row_differences(context: Context) -> list[Difference]:
     for i, part in _blame(fit, differences, cells).items():
         difference = differences[i]
         difference.loss = context.shared(matched_loss).part(part)
-        if part < 1 and difference.fill is not None:
-            # Beside a louder fault, a lost feature still costs what it is worth alone.
-            alone = worth(context, difference.name).part(difference.replaced)
+        if part < 1:  # Beside a louder fault, a feature still costs what it would alone.
+            alone = _alone(context, difference, i)
             difference.loss = max(difference.loss, alone, key=lambda loss: loss.size)
         if difference.factor or difference.fill is not None or not difference.foreign:
             sums = cells[i]
@@ -93,6 +94,23 @@ def row_differences(context: Context) -> list[Difference]:
         if unexplained and not _blurred(moments, i):
             difference.own_auc = _own_auc(context, difference, i, len(differences))
     return differences
+
+
+def _alone(context: Context, difference: Difference, i: int) -> Loss:
+    """What the regression says is lost if only this feature takes its served value."""
+    offline = context.sources["offline"]
+
+    def lost(model: Model) -> float:
+        old, new = (
+            effect(context, difference.name, model, f"{side}_{i}") for side in ("offline", "online")
+        )
+        scores = f"{model}_score", f"{offline.logit(model)} - {old} + {new}"
+        before, after = (Contrast.of(Auc("_changes", score)) for score in scores)
+        return context.kernel.value(before - after) or 0
+
+    auc = lost("candidate")
+    gain = auc - lost("baseline") if offline.paired else None
+    return Loss(auc, gain, stake(context), measured=False)
 
 
 def _join(context: Context, columns: Sequence[str]) -> str:

@@ -123,7 +123,13 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
     found = replace(found, margins=margins)
     if not found.uneven:
         return _uniform(found, keep_rate, only_if_below=1 / RATE_DRIFT)
-    if "candidate" not in models and (feature := _feature_axis(context, found.where, served)):
+    # Matched rows hold no features, so a weight that must apply to them cannot name one.
+    unmatched = not pairs or not context.enough(pairs.rows, pairs.positives)
+    if (
+        unmatched
+        and "candidate" not in models
+        and (feature := _feature_axis(context, found.where, served))
+    ):
         axes |= feature
         here, there = _both_counts(context, axes, found.where, served)
         last = len(margins)

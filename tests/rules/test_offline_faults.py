@@ -200,3 +200,13 @@ def test_the_position_correction_does_not_rescue_a_worse_model():
     result = check(scored(traffic(ranked=60), lambda r: 0.15 * r.fit - 0.5))
     assert (result.verdict, result.causes[0]) == ("fail", "gain-noise")
     assert result.waterfall[-1].gain.value > 0 > result.offline.auc_gain.high
+
+
+def test_uneven_sampling_beside_a_serving_fault():
+    def anti_popular(r):
+        return candidate(r) - 0.6 * r.quality + 0.5
+
+    rows = traffic(users=3000)
+    offline = thinned(scored(rows, anti_popular), np.exp(rows.quality - 1.8))
+    result = check(offline, scored(rows.assign(fit=0.0), anti_popular))
+    assert sorted(result.causes) == ["missing-features", "negative-sampling"]
