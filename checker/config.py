@@ -66,6 +66,7 @@ class Report(Section):
 
 
 class EngineSettings(Section):
+    name: Literal["duckdb", "spark"] | None = None
     memory_limit: str | None = None
     threads: PositiveInt | None = None
     spill_folder: ConfigPath | None = None
@@ -87,7 +88,13 @@ class Config(Section):
     waivers: list[Waiver] = []
     report: Report = Field(default_factory=Report)
     engine: EngineSettings = Field(default_factory=EngineSettings)
+    spark: dict[str, Any] | None = None
     mail: Mail | None = None
+
+    def overridden(self, **flags: str | None) -> Config:
+        """With the settings under [engine] that the caller gave, which win over the file's."""
+        given = self.engine.model_dump() | {key: flag for key, flag in flags.items() if flag}
+        return self.model_copy(update={"engine": validated(EngineSettings, given, "engine")})
 
 
 def load_config(path: Path) -> Config:

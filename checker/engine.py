@@ -1,121 +1,66 @@
-"""The only module that talks to DuckDB."""
+"""The seam between the SQL, which is written once in DuckDB's dialect, and what runs it."""
 
 from __future__ import annotations
 
-import errno
-import os
-import tempfile
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
-
-import duckdb
-
-from aucgap.checker import sql as quote
-from aucgap.checker.errors import AucgapError, QueryError, ResourceError
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Row = dict[str, Any]
-T = TypeVar("T")
 
 
-class Engine:
-    """An in-memory database that spills to a folder of its own and removes it on closing."""
+class Engine(ABC):
+    """Its tables and views are its own, and go when it closes."""
 
-    name = "duckdb"
+    name: str
+    distributed: bool
+    """Rows lie on many machines, so a query must not sort them all in one place."""
+    row_key: str
+    """SQL for an integer that differs from row to row."""
 
-    def __init__(
-        self,
-        memory_limit: str | None = None,
-        threads: int | None = None,
-        spill_folder: Path | None = None,
-    ) -> None:
+    def __init__(self) -> None:
         self.log: list[str] = []
         """Every statement run so far."""
-        try:
-            self._spill = tempfile.TemporaryDirectory(prefix="aucgap-", dir=spill_folder)
-        except OSError as error:
-            raise AucgapError(
-                f"Cannot spill to {spill_folder or tempfile.gettempdir()}: {error.strerror}. "
-                "Set spill_folder under [engine] to a writable folder."
-            ) from error
-        self._worker = ThreadPoolExecutor(max_workers=1)
-        self._db = duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "preserve_insertion_order": False,
-                "python_enable_replacements": False,
-                "temp_directory": self._spill.name,
-            }
-        )
-        try:
-            self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            if threads:
-                self._db.execute(f"SET threads = {threads:d}")
-            if memory_limit:
-                self._db.execute(f"SET memory_limit = {quote.literal(memory_limit)}")
-        except duckdb.Error as error:
-            self.close()
-            raise AucgapError(
-                f"The memory limit {memory_limit!r} cannot be used. Give a size such as 2GB."
-            ) from error
 
-    def register(self, table: str, data: object) -> None:
-        """Make Arrow data in memory visible to SQL."""
-        self._run(f"-- register {table}", lambda: self._db.register(table, data))
+    @abstractmethod
+    def view(self, table: str, sql: str) -> None: ...
 
-    def view(self, table: str, sql: str) -> None:
-        self.execute(f"CREATE OR REPLACE VIEW {table} AS\n{sql}")
-
+    @abstractmethod
     def materialize(self, table: str, sql: str) -> None:
-        self.execute(f"CREATE OR REPLACE TABLE {table} AS\n{sql}")
+        """Keep a query's result. It may be computed only when it is first read."""
 
-    def execute(self, sql: str) -> None:
-        self._run(sql, lambda: self._db.execute(sql))
+    @abstractmethod
+    def store(self, table: str, sql: str, columns: int = 0, ordered: bool = False) -> str:
+        """Keep a user's rows, meeting any fault in them now, and give the name to read them by.
 
-    def query(self, sql: str) -> pa.Table:
-        return self._run(sql, lambda: self._db.sql(sql).to_arrow_table())
+        `columns` is about how many there are. If `ordered`, every run keeps them in one order.
+        """
 
+    @abstractmethod
+    def drop(self, table: str) -> None:
+        """Free a table that `store` made."""
+
+    @abstractmethod
+    def describe(self, sql: str) -> list[tuple[str, str]]:
+        """The name and type of each column of a query. Types have DuckDB's names."""
+
+    @abstractmethod
+    def query(self, sql: str) -> pa.Table: ...
+
+    @abstractmethod
     def rows(self, sql: str) -> list[Row]:
         """A small result, as dictionaries."""
-        rows = self._run(sql, lambda: self._db.execute(sql).fetchall())
-        names = [column[0] for column in self._db.description]
-        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     def row(self, sql: str) -> Row:
         return self.rows(sql)[0]
-
-    def close(self) -> None:
-        self._db.interrupt()
-        self._worker.shutdown()
-        self._db.close()
-        self._spill.cleanup()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _run(self, sql: str, work: Callable[[], T]) -> T:
-        self.log.append(sql)
-        try:
-            # DuckDB looks for Ctrl-C only between tasks, and one task can be a whole file. Waiting
-            # for another thread is interrupted at once, and closing then stops the query.
-            return self._worker.submit(work).result()
-        except duckdb.Error as error:
-            # DuckDB reports a spill that finds no room as a lack of memory.
-            if any(sign in str(error) for sign in (os.strerror(errno.ENOSPC), "failed to offload")):
-                raise ResourceError(
-                    f"The disk that holds {Path(self._spill.name).parent} is full. Free some "
-                    "room, raise --memory-limit, or set spill_folder under [engine]."
-                ) from error
-            if isinstance(error, duckdb.OutOfMemoryException):
-                raise ResourceError(
-                    f"{str(error).splitlines()[0].rstrip('.')}. Raise --memory-limit, or lower "
-                    "threads under [engine]."
-                ) from error
-            raise QueryError(str(error), sql) from error

@@ -170,7 +170,9 @@ class Kernel:
         )
         if not ranked or placed.value is None:
             return placed
-        value = self._engine.row(placements.by_ranks(auc, placed.rows))["auc"]
+        spread = self._engine.distributed
+        exact = placements.by_levels(auc) if spread else placements.by_ranks(auc, placed.rows)
+        value = self._engine.row(exact)["auc"]
         return replace(placed, value=value, within_bins=value - placed.value)
 
     def _unweighted(self, auc: Auc) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from aucgap.checker import sql
 from aucgap.checker.context import Context, Sources
+from aucgap.checker.engine import Engine
 from aucgap.checker.source import Model, Source
 
 DAY = 86_400_000_000
@@ -97,16 +99,24 @@ GROUP BY ALL""",
         found = engine.row(f"""
             SELECT count(*) AS n FROM {online.table} AS online
             SEMI JOIN {offline.table} AS offline ON {condition}""")["n"]
-        served = f"""(
-    SELECT * FROM {online.table} ANTI JOIN _repeated USING ({listed})
-    UNION ALL
-    (SELECT DISTINCT ON ({listed}) * FROM {online.table}
-     SEMI JOIN (SELECT * FROM _repeated WHERE alike) USING ({listed}) ORDER BY ALL)
-)"""
+        served = _each_key_once(engine, online, listed)
         engine.materialize("_matched", _pairs(offline, served, condition, key))
     counts = engine.row("SELECT count(*) AS n, coalesce(sum(label), 0) AS positives FROM _matched")
     rows = counts["n"]
     return Matched("_matched", found or rows, rows, counts["positives"], condition, served)
+
+
+def _each_key_once(engine: Engine, online: Source, key: str) -> str:
+    """SQL for the online rows with the first copy of a key, or none if its copies differ."""
+    columns = ", ".join(sql.name(name) for name, _ in engine.describe(f"FROM {online.table}"))
+    return f"""(
+    SELECT {columns} FROM {online.table} ANTI JOIN _repeated USING ({key})
+    UNION ALL
+    SELECT {columns}
+    FROM (SELECT *, row_number() OVER (PARTITION BY {key} ORDER BY {columns}) AS _copy
+          FROM {online.table} SEMI JOIN (SELECT * FROM _repeated WHERE alike) USING ({key}))
+    WHERE _copy = 1
+)"""
 
 
 def _pairs(offline: Source, online: str, condition: str, key: Sequence[str]) -> str:

@@ -74,6 +74,31 @@ SELECT (sum(first + CAST(round(share * {rows}) AS BIGINT)) - count(*) * (count(*
 FROM _units_ranked WHERE label = 1"""
 
 
+def by_levels(auc: Auc, bucket: str | None = None) -> str:
+    """An AUC from the weights at each distinct score. Unlike ranks, it needs no global sort."""
+    levels = f"""WITH {_weighted(auc)}
+    SELECT score, sum(pos) AS pos, sum(neg) AS neg FROM weighted GROUP BY score"""
+    return of_levels(levels, bucket)
+
+
+def of_levels(levels: str, bucket: str | None = None) -> str:
+    """The AUC of a query with one row per distinct `score`, and its `pos` and `neg`.
+
+    Scores are sorted only within a `bucket`, which must never fall as they rise. Prefix sums over
+    the buckets add the pairs that lie across them.
+    """
+    return f"""WITH _units_sorted AS (
+    SELECT *, sum(neg) OVER (PARTITION BY bin ORDER BY score ROWS UNBOUNDED PRECEDING) AS up_to
+    FROM (SELECT *, {bucket or score_bin("score")} AS bin FROM ({levels}))
+),
+buckets AS (
+    SELECT sum(pos) AS pos, sum(neg) AS neg, sum(pos * (up_to - neg / 2)) AS within,
+           sum(sum(neg)) OVER (ORDER BY bin ROWS UNBOUNDED PRECEDING) - sum(neg) AS below
+    FROM _units_sorted GROUP BY bin
+)
+SELECT sum(within + pos * below) / nullif(sum(pos) * sum(neg), 0) AS auc FROM buckets"""
+
+
 def units_overall(auc: Auc, bins_table: str, sort: bool) -> str:
     """Placement values per unit. A bin's rows count as tied, unless they are sorted as well."""
     keys = ", ".join([*_parts(auc), "bin"])

@@ -138,7 +138,8 @@ def run(
             )
             for source in sources.given
         ],
-        settings=config.model_dump(mode="json", exclude={"mail"}, exclude_none=True)
+        # Spark's settings may hold the keys to a bucket.
+        settings=config.model_dump(mode="json", exclude={"mail", "spark"}, exclude_none=True)
         | {"rules": {r.name: r.settings.model_dump(mode="json", exclude_none=True) for r in rules}},
         seconds=seconds,
     )

@@ -11,11 +11,13 @@ from aucgap.checker.errors import AucgapError, suggestion
 
 
 def _beside_config(path: str, info: ValidationInfo) -> str:
+    if "://" in path:
+        return path
     return str(Path((info.context or {}).get("folder", "")) / Path(path).expanduser())
 
 
 ConfigPath = Annotated[str, AfterValidator(_beside_config)]
-"""A path that is relative to the config file."""
+"""A path that is relative to the config file, or a URI."""
 
 
 class Section(BaseModel):

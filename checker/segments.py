@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from aucgap.checker.context import Context
 from aucgap.checker.engine import Engine
 from aucgap.checker.source import Column, Source
+from aucgap.checker.sql import sampled
 
 MAX_SEGMENTS = 12
 MAX_VALUES = 20
@@ -51,7 +52,7 @@ def _discover(context: Context, source: Source) -> list[Column]:
     group, groups = _repeated_group(context, source)
     sample_rows = min(SAMPLE_ROWS, max(SAMPLE_VALUES // len(features), GLANCE_ROWS))
     stride = max(1, min(source.rows // sample_rows, groups // MIN_SAMPLE_GROUPS))
-    sample = f"(SELECT * FROM {source.table} WHERE {group or '_unit'} % {stride} = 0)"
+    sample = f"(SELECT * FROM {source.table} WHERE {sampled(group or '_unit', 1 / stride)})"
     found: list[Column] = []
     for start in range(0, len(features), BATCH):
         batch = _with_few_values(context.engine, source, features[start : start + BATCH])

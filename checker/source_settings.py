@@ -47,6 +47,9 @@ class Reading(Section):
 
 class SourceSettings(Reading):
     path: ConfigPath | None = None
+    table: str | None = None
+    """In Spark's catalog, in place of `path`."""
+    where: str | None = None
     sql: str | None = None
     tables: dict[str, ConfigPath] = {}
     """Further files, by the name under which `sql` sees them."""

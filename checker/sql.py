@@ -20,6 +20,24 @@ def literal(value: str | float | bool | None) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
+def users_query(text: str) -> str:
+    """SQL that runs a user's text only if it is a single SELECT, which can change nothing."""
+    return f"FROM query({literal(text)})"
+
+
+def text_hash(text: str) -> str:
+    """SQL for a hash that is the same on every engine. A bare hash() serves only to compare."""
+    return f"hash(CAST({text} AS VARCHAR))"
+
+
+def sampled(key: str, share: float) -> str:
+    """SQL that keeps this share of the values of an unsigned key, the same on every engine."""
+    if share >= 1:
+        return "TRUE"
+    # Spark has no unsigned integers, and the shift makes room for its sign.
+    return f"(hash(CAST({key} AS UBIGINT)) >> 1) < {max(1, int(share * 2**63))}"
+
+
 def bucket(expression: str, edges: Sequence[float], first: int = 0) -> str:
     """SQL for `first` plus the number of ascending edges that lie below the value."""
     if not edges:

@@ -65,8 +65,7 @@ class UserRule(Rule[UserSettings, Selected]):
         if "matched" in self.tables and not context.shared(matched):
             raise CannotJudge("No online row matches an offline one.")
         try:
-            # query() takes a single SELECT and nothing else, so a rule can change nothing.
-            context.engine.materialize("_selected", f"FROM query({sql.literal(self.query)})")
+            context.engine.store("_selected", sql.users_query(self.query))
         except QueryError as error:
             raise QueryError(str(error), self.query) from error
         base = self.tables[0] if self.tables else context.sources.evaluation.role

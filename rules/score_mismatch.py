@@ -150,14 +150,15 @@ def _compare(context: Context, found: Mismatch, table: str, where: str) -> Misma
     either = f"({moved(context, 'candidate')} OR {moved(context, 'baseline')})"
     shift = f"{online.logit('candidate', 'served_candidate')} - {offline.logit('candidate')}"
     total = context.engine.row(f"""WITH shifted AS (
-    SELECT *, {shift} AS change, avg({shift}) OVER (PARTITION BY position) AS usual,
-           {either} AS differs, {moved(context, "baseline", served="served_candidate")} AS own
+    SELECT position, baseline_score, {shift} AS change, {either} AS differs,
+           {moved(context, "baseline", served="served_candidate")} AS own
     FROM {table} WHERE {where}
-)
+),
+usual AS (SELECT position, avg(change) AS usual FROM shifted GROUP BY position)
 SELECT count(*) AS n, count(*) FILTER (differs) AS differing,
        count(*) FILTER (differs AND NOT own AND baseline_score IS NOT NULL) AS as_baseline,
        coalesce(var_pop(usual) / nullif(var_pop(change), 0), 0) AS by_position
-FROM shifted""")
+FROM shifted JOIN usual ON shifted.position IS NOT DISTINCT FROM usual.position""")
     found = replace(found, rows=total["n"], moved=total["differing"] / total["n"])
     if not found.moved:
         return found

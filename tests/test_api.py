@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import aucgap
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.result import SCHEMA_VERSION
 from tests.rules.shop import scored, traffic
 
@@ -85,8 +85,10 @@ def test_an_unreadable_result_is_refused(tmp_path, text, message):
 
 
 def test_queries_do_not_grow_with_the_features(rows, monkeypatch):
-    counts, close = [], Engine.close
-    monkeypatch.setattr(Engine, "close", lambda self: (counts.append(len(self.log)), close(self)))
+    counts, close = [], DuckDBEngine.close
+    monkeypatch.setattr(
+        DuckDBEngine, "close", lambda self: (counts.append(len(self.log)), close(self))
+    )
     for features in (10, 90):
         wide = rows.assign(
             **{

@@ -3,7 +3,7 @@ import pytest
 
 from aucgap.checker.config import Config
 from aucgap.checker.context import Context
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.matching import matched
 from aucgap.checker.reading import load_sources
 
@@ -24,7 +24,7 @@ def log(*rows):
     ids=["once", "copies alike", "copies differ online", "copies differ offline"],
 )
 def test_repeated_keys_pair_only_where_nothing_is_guessed(offline, online, found, pairs):
-    with Engine() as engine:
+    with DuckDBEngine() as engine:
         sources = load_sources(engine, Config(), {"offline": log(*offline), "online": log(*online)})
         match = matched(Context(engine, Config(), sources))
         assert (match.found, match.rows) == (found, pairs)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from aucgap.checker.config import Config
 from aucgap.checker.context import Context
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.experiment import label_lift
 from aucgap.checker.kernel import Contrast
 from aucgap.checker.reading.sources import load_sources
@@ -44,7 +44,7 @@ def covered(seed: int, run: int) -> dict[str, bool]:
         "offline": pa.table(shared | {"baseline_score": first, "candidate_score": second}),
         "online": pa.table(shared | {"arm": arm, "score": first}),
     }
-    with Engine(threads=1) as engine:
+    with DuckDBEngine(threads=1) as engine:
         config = Config()
         context = Context(engine, config, load_sources(engine, config, tables))
         gain = Contrast.gain(context.sources["offline"].table)

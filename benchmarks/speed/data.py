@@ -6,7 +6,7 @@ Usage: python -m benchmarks.speed.data NAME PATH SCALE
 import sys
 from collections.abc import Callable
 
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.sql import literal
 
 MILLION = 10**6
@@ -95,7 +95,7 @@ FILES: dict[str, tuple[int, Callable[[int], str]]] = {
 if __name__ == "__main__":
     name, path, scale = sys.argv[1:]
     rows, query = FILES[name]
-    with Engine() as engine:
+    with DuckDBEngine() as engine:
         engine.execute(
             f"COPY ({query(round(rows * float(scale)))}) TO {literal(path)} (FORMAT parquet)"
         )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from aucgap.checker.engine import Engine
-from aucgap.checker.metrics.ranking import auc_of_levels
 from aucgap.checker.metrics.record import Ceiling, FeatureWorth
+from aucgap.checker.placements import of_levels
 from aucgap.checker.source import Column
 
 
@@ -55,7 +55,7 @@ def _ceiling(engine: Engine, table: str, features: Sequence[Column]) -> Ceiling 
         FROM _ceiling GROUP BY 1"""
     shuffled_max_auc, shuffled_errors = _shuffled(sizes, clicks, pos, neg)
     return Ceiling(
-        max_auc=engine.row(auc_of_levels(levels))["auc"],
+        max_auc=engine.row(of_levels(levels))["auc"],
         ber=errors / (pos + neg),
         singleton_share=sizes.get(1, 0) / sum(sizes.values()),
         shuffled_max_auc=shuffled_max_auc,

@@ -7,23 +7,25 @@ from aucgap.checker.engine import Engine
 from aucgap.checker.kernel import Auc, Average, Kernel
 from aucgap.checker.reading import ScoreRows
 from aucgap.checker.result import Groups
+from aucgap.checker.sql import literal
 
+EVEN_STEPS = 4096
 GLANCE_ROWS = 20_000
 FEW_LEVELS = 5_000
 """With fewer distinct scores in the glance, counting the rows of each beats sorting them."""
 
 
-def auc_alone(engine: Engine, rows: ScoreRows, score: str) -> float | None:
+def auc_alone(
+    engine: Engine, rows: ScoreRows, score: str, lowest: float, highest: float
+) -> float | None:
     if rows.positives in (0, rows.rows):
         return None
-    glance = f"(SELECT {score} FROM {rows.table} LIMIT {GLANCE_ROWS})"
-    if engine.row(f"SELECT count(DISTINCT {score}) AS n FROM {glance}")["n"] < FEW_LEVELS:
-        value: float = engine.row(
-            auc_of_levels(f"""
-            SELECT {score} AS score, sum(weight * label) AS pos, sum(weight * (1 - label)) AS neg
-            FROM {rows.table} GROUP BY 1""")
-        )["auc"]
-        return value
+    glance = f"SELECT count(DISTINCT {score}) AS n FROM (FROM {rows.table} LIMIT {GLANCE_ROWS})"
+    if engine.distributed or engine.row(glance)["n"] < FEW_LEVELS:
+        # The even steps part scores that lie close together, far from zero.
+        step = literal(max(highest / EVEN_STEPS - lowest / EVEN_STEPS, 1e-300))
+        bucket = f"{placements.score_bin('score')} + floor(score / {step})"
+        return float(engine.row(placements.by_levels(Auc(_one_unit(rows), score), bucket))["auc"])
     if rows.weighted:
         auc = Auc(_one_unit(rows), score)
         engine.materialize("_bins", placements.bins(auc))
@@ -61,14 +63,6 @@ def gauc_alone(
     return total.pop("gauc"), Groups(**total)
 
 
-def auc_of_levels(levels: str) -> str:
-    """SQL for the AUC of a query with one row per distinct `score`, and its `pos` and `neg`."""
-    return f"""
-        SELECT sum(pos * (neg_up_to - neg / 2)) / nullif(sum(pos) * sum(neg), 0) AS auc
-        FROM (SELECT pos, neg, sum(neg) OVER (ORDER BY score ROWS UNBOUNDED PRECEDING) AS neg_up_to
-              FROM ({levels}))"""
-
-
 def _one_unit(rows: ScoreRows) -> str:
     """The rows as a single unit, so that the kernel keeps one line of sums and no more."""
-    return f"(SELECT * REPLACE (0 AS _unit) FROM {rows.table})"
+    return f"(SELECT * EXCLUDE (_unit), 0 AS _unit FROM {rows.table})"

@@ -63,8 +63,8 @@ def table_metrics(
     if interval or len(scores) == 2:
         _add_with_intervals(metrics, engine, rows, gauc_weight)
     else:
-        for score, figures in by_score.items():
-            figures.auc = auc_alone(engine, rows, score)
+        for (score, figures), ends in zip(by_score.items(), rows.score_range, strict=True):
+            figures.auc = auc_alone(engine, rows, score, *ends)
             if rows.grouped:
                 figures.gauc, metrics.groups = gauc_alone(engine, rows, score, gauc_weight)
     for figures in metrics.scores.values():

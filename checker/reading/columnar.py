@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import limits
 from aucgap.checker.reading.listing import FILE_COLUMN, file_list, file_options
@@ -18,7 +18,7 @@ Node = Sequence[Any]
 
 
 def parquet_parts(
-    engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]
+    engine: DuckDBEngine, origin: str, files: Sequence[Path], keys: Sequence[str]
 ) -> list[Table]:
     """One part per schema: read together, files would all take the first one's types."""
     schemas = engine.rows(f"""
@@ -70,7 +70,7 @@ def _top_level(origin: str, nodes: Sequence[Node]) -> list[Node]:
 
 
 def arrow_parts(
-    engine: Engine, origin: str, files: Sequence[Path], file_format: str
+    engine: DuckDBEngine, origin: str, files: Sequence[Path], file_format: str
 ) -> list[Table]:
     """ORC or Arrow files, one part per schema."""
     import pyarrow as pa
@@ -102,7 +102,11 @@ def arrow_parts(
     return [replace(part, fields=part.fields[:-1]) for part in parts]
 
 
-def frame_part(engine: Engine, origin: str, frame: object) -> Table:
+def frame_part(engine: DuckDBEngine, origin: str, frame: object) -> Table:
+    return _registered(engine, origin, as_arrow(origin, frame))
+
+
+def as_arrow(origin: str, frame: object) -> Any:
     import pyarrow as pa
 
     try:
@@ -121,10 +125,10 @@ def frame_part(engine: Engine, origin: str, frame: object) -> Table:
     widened = [f.with_type(pa.float32()) if f.type == pa.float16() else f for f in data.schema]
     if widened != list(data.schema):
         data = data.cast(pa.schema(widened))
-    return _registered(engine, origin, data)
+    return data
 
 
-def _registered(engine: Engine, origin: str, data: Any) -> Table:
+def _registered(engine: DuckDBEngine, origin: str, data: Any) -> Table:
     names = data.schema.names
     named(origin, [Field(name, "", "") for name in names])
     view = f"_frame_{uuid.uuid4().hex}"

@@ -61,7 +61,7 @@ def _split(head: Sequence[str], delimiter: str) -> tuple[int, str, int, list[str
     """
     # Cells are cut short because the csv module's own limit on their size is global state.
     lines = (delimiter.join(_short(cell) for cell in line.split(delimiter)) for line in head)
-    reader = csv.reader(lines, delimiter=delimiter, quotechar=_quote(delimiter) or None)
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote_mark(delimiter) or None)
     records = []
     try:
         for cells in reader:
@@ -81,14 +81,14 @@ def _short(cell: str) -> str:
     return cell if len(cell) < 2_000 else cell[:1_000] + cell[-1_000:]
 
 
-def _quote(delimiter: str) -> str:
+def quote_mark(delimiter: str) -> str:
     """Hive quotes nothing."""
     return "" if delimiter == "\x01" else '"'
 
 
 def part(origin: str, files: Sequence[Path], keys: Sequence[str], layout: Layout) -> Table:
     cells = [f"t{place}" for place in range(len(layout.names))]
-    mark = quote.literal(_quote(layout.delimiter))
+    mark = quote.literal(quote_mark(layout.delimiter))
     # An empty row is no data, except in a lone column, where it is a missing value.
     filled = f"coalesce({', '.join(cells)}) IS NOT NULL" if len(cells) > 1 else "true"
     scan = f"""(
@@ -100,13 +100,13 @@ def part(origin: str, files: Sequence[Path], keys: Sequence[str], layout: Layout
             max_line_size = {limits.LINE_BYTES}, {file_options(keys)})
         WHERE {filled})"""
     fields = [
-        Field(name, _value(cell, layout), "VARCHAR")
+        Field(name, value(cell, layout), "VARCHAR")
         for name, cell in zip(layout.names, cells, strict=True)
     ]
     return Table(files[0].name, scan, named(origin, fields))
 
 
-def _value(cell: str, layout: Layout) -> str:
+def value(cell: str, layout: Layout) -> str:
     cell = f"trim({cell})" if layout.padded else cell
     if not layout.decimal_comma:
         return cell

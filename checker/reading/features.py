@@ -100,7 +100,7 @@ def _plan(
         kind, expression = comparable_value(each, content)
         add(plan.features, catalogue.column(each.name, kind), expression)
         if content == Content.LIST:
-            length = f"CAST(len({values.elements(each)}) AS DOUBLE)"
+            length = f"CAST(array_length({values.elements(each)}) AS DOUBLE)"
             add(plan.features, catalogue.column(f"{each.name}.length", "number", "list"), length)
     for each in _present(source, source.columns.segments or ()):
         kind, expression = comparable_value(each, seen[key(each.name)])

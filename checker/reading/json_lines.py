@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from aucgap.checker import sql as quote
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import limits
 from aucgap.checker.reading.listing import file_list, file_options
@@ -26,7 +26,7 @@ def check_head(origin: str, head: Sequence[str]) -> None:
         limits.check_nesting(origin, max(depths, default=0) - 1)
 
 
-def part(engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]) -> Table:
+def part(engine: DuckDBEngine, origin: str, files: Sequence[Path], keys: Sequence[str]) -> Table:
     common = (
         f"{file_list(files)}, format = 'newline_delimited', records = true, "
         f"compression = 'uncompressed', maximum_object_size = {limits.LINE_BYTES}"
@@ -50,7 +50,9 @@ def part(engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str]
     return Table(files[0].name, scan, named(origin, fields))
 
 
-def _check_no_clash(engine: Engine, origin: str, files: Sequence[Path], names: list[str]) -> None:
+def _check_no_clash(
+    engine: DuckDBEngine, origin: str, files: Sequence[Path], names: list[str]
+) -> None:
     """Of keys that differ only in case, the engine renames one to KEY_1 and finds no value."""
     lowered = {name.lower() for name in names}
     if any(re.sub(r"_\d+$", "", name) in lowered - {name} for name in lowered):

@@ -21,14 +21,20 @@ class Listing:
     """Only from folders below the path as it was given: those above say nothing about a row."""
 
 
-def list_files(path: str) -> Listing:
+def check_dated(path: str) -> None:
     if "{date" in path:
         raise AucgapError(
             f"{path} still holds {{date}}, which only `aucgap nightly --date` fills in. "
             "Use that command, or pass the day's path, as in --online PATH."
         )
+
+
+def list_files(path: str) -> Listing:
+    check_dated(path)
     if re.search(r"(^|/)(s3a?|gs|hdfs|https?|abfss?|oss):/", path) and not Path(path).exists():
-        raise AucgapError(f"{path} is not on this machine. Copy or mount it, and give that path.")
+        raise AucgapError(
+            f"{path} is not on this machine. Copy or mount it, or add --engine spark."
+        )
     root = given = Path(path).expanduser().absolute()
     if given.is_file():
         return Listing([given], [])

@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import columnar, text_files
@@ -11,6 +14,9 @@ from aucgap.checker.reading.failures import blaming
 from aucgap.checker.reading.listing import list_files, with_partitions
 from aucgap.checker.reading.table import Table, unite
 from aucgap.checker.source_settings import Reading
+
+if TYPE_CHECKING:
+    from aucgap.checker.spark.engine import SparkEngine
 
 # Parts from Hive have no suffix, so a binary format is known by its signature.
 _SIGNATURES = {
@@ -23,10 +29,30 @@ _SIGNATURES = {
 _SUFFIXES = {".parquet": "parquet", ".orc": "orc", ".arrow": "arrow", ".feather": "arrow"}
 
 
+@dataclass(frozen=True)
+class Catalogued:
+    """A table in Spark's catalog, and a condition in Spark's SQL on its rows."""
+
+    table: str
+    where: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.table} where {self.where}" if self.where else self.table
+
+
+def kind_of(frame: object) -> str:
+    return f"{type(frame).__module__.partition('.')[0]} {type(frame).__name__}"
+
+
 def open_input(engine: Engine, data: object, reading: Reading) -> Table:
+    if not isinstance(engine, DuckDBEngine):
+        from aucgap.checker.reading.on_spark import open_on_spark
+
+        return open_on_spark(cast("SparkEngine", engine), data, reading)
+    if isinstance(data, Catalogued):
+        raise AucgapError(f"The table {data.table} is in Spark's catalog. Add --engine spark.")
     if not isinstance(data, str | os.PathLike):
-        kind = type(data)
-        origin = f"{kind.__module__.partition('.')[0]} {kind.__name__}"
+        origin = kind_of(data)
         with blaming(origin):
             return unite(engine, origin, [columnar.frame_part(engine, origin, data)])
     origin = str(os.fspath(data))
@@ -60,7 +86,7 @@ def _check_related(origin: str, parts: Sequence[Table]) -> None:
 
 
 def _parts(
-    engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str], reading: Reading
+    engine: DuckDBEngine, origin: str, files: Sequence[Path], keys: Sequence[str], reading: Reading
 ) -> list[Table]:
     by_format: dict[str, list[Path]] = {}
     for file in files:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from aucgap.checker import sql as quote
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
-from aucgap.checker.reading import scratch, values
+from aucgap.checker.reading import values
 from aucgap.checker.reading.content import NUMBERS, Content, contents
 from aucgap.checker.reading.failures import blaming
 from aucgap.checker.reading.table import Field, Table, describe, key, named, unite
@@ -21,21 +22,16 @@ _ROW_MAKERS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
 
 def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -> Table:
     origin, setting = tables[OWN_FILES].name, f"sql under [{role}]"
-    nodes = _checked_select(engine, setting, sql, tables)
+    nodes = _checked_select(setting, sql, tables)
     _check_aligned(engine, setting, nodes, tables)
-    try:
-        for name, table in tables.items():
-            with blaming(table.name):
-                engine.execute(f"CREATE TEMP VIEW {quote.name(name)} AS {typed(engine, table)}")
-        with blaming(f"{origin}, {setting}"):
-            # Storing the result renames columns that clash, which would pass them off as features.
-            names = [field.name for field in describe(engine, sql)]
-            named(f"{origin}, {setting}", [Field(name, "", "") for name in names])
-            stored = scratch.table_name(engine, f"_{role}_shaped", len(names))
-            engine.materialize(stored, sql)
-    finally:
-        for name in tables:
-            engine.execute(f"DROP VIEW IF EXISTS temp.{quote.name(name)}")
+    for name, table in tables.items():
+        with blaming(table.name):
+            engine.view(quote.name(name), typed(engine, table))
+    with blaming(f"{origin}, {setting}"):
+        # Storing the result renames columns that clash, which would pass them off as features.
+        names = [field.name for field in describe(engine, sql)]
+        named(f"{origin}, {setting}", [Field(name, "", "") for name in names])
+        stored = engine.store(f"_{role}_shaped", quote.users_query(sql), len(names))
     incidental = {key(f.name) for table in tables.values() for f in table.fields if f.incidental}
     fields = [
         replace(field, incidental=key(field.name) in incidental)
@@ -46,11 +42,10 @@ def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -
     )
 
 
-def _checked_select(
-    engine: Engine, setting: str, sql: str, tables: Mapping[str, Table]
-) -> list[Node]:
+def _checked_select(setting: str, sql: str, tables: Mapping[str, Table]) -> list[Node]:
     """The nodes of a query that can only read, and only from what the reader opened."""
-    tree = json.loads(engine.row(f"SELECT json_serialize_sql({quote.literal(sql)}) AS t")["t"])
+    with DuckDBEngine(threads=1) as parser:
+        tree = json.loads(parser.row(f"SELECT json_serialize_sql({quote.literal(sql)}) AS t")["t"])
     if tree["error"] and tree["error_type"] == "parser":
         raise AucgapError(f"{setting} is not valid SQL: {tree['error_message']}.")
     if tree["error"] or len(tree["statements"]) != 1:

@@ -87,8 +87,7 @@ def _read(
     used = [label, *scores, *filter(None, (group, weight))]
     if any(field.family == "text" for field in used) or "read_json(" in table.sql:
         # Text is parsed once. Columnar files are cheaper to scan again than to copy.
-        engine.materialize("_scores_stored", f"FROM {source}")
-        source = lazy = "_scores_stored"
+        source = lazy = engine.store("_scores_stored", f"FROM {source}")
     else:
         lazy = _select(columns | {"label": _unchecked_label(label)}, table.sql)
 
@@ -111,7 +110,7 @@ def _read(
     nothing: Row = {"rows": 0, "positives": 0, "with_group": 0, "ranges": [(0.0, 1.0)] * len(names)}
     usable = next((g for g in groups if g["reason"] is None), nothing)
 
-    unit = "row_number() OVER ()"
+    unit = engine.row_key
     if group:
         whole = usable["with_group"] == usable["rows"]
         unit = (

@@ -12,7 +12,7 @@ from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import roles, storing, times
 from aucgap.checker.reading.failures import blaming
 from aucgap.checker.reading.features import plan_extras
-from aucgap.checker.reading.opening import open_input
+from aucgap.checker.reading.opening import Catalogued, open_input
 from aucgap.checker.reading.reshaping import OWN_FILES, reshaped
 from aucgap.checker.reading.roles import Opened
 from aucgap.checker.reading.table import key
@@ -23,7 +23,7 @@ from aucgap.checker.source_settings import Reading, SourceSettings
 def load_sources(engine: Engine, config: Config, data: Mapping[str, object]) -> Sources:
     """`data` gives paths or frames by role, and wins over the paths in the config."""
     given = {
-        role: getattr(config, role).path if data.get(role) is None else data[role]
+        role: _configured(role, getattr(config, role)) if data.get(role) is None else data[role]
         for role in SOURCES
     }
     if given["offline"] is None and given["online"] is None:
@@ -49,15 +49,23 @@ def load_sources(engine: Engine, config: Config, data: Mapping[str, object]) -> 
             engine, source, stored[role], extras, config.experiment, cutoff
         )
         if source.table.copy:
-            engine.execute(f"DROP TABLE {source.table.copy}")
+            engine.drop(source.table.copy)
     return Sources(**loaded)
+
+
+def _configured(role: str, settings: SourceSettings) -> str | Catalogued | None:
+    if settings.table and settings.path:
+        raise AucgapError(f"[{role}] has both a path and a table. Keep one.")
+    if settings.where and not settings.table:
+        raise AucgapError(f"[{role}] has where but no table. To filter files, use sql.")
+    return Catalogued(settings.table, settings.where) if settings.table else settings.path
 
 
 def _open(engine: Engine, config: Config, role: str, data: object) -> Opened:
     settings: SourceSettings = getattr(config, role)
     own = settings.model_dump(include=set(Reading.model_fields), exclude_none=True)
     reading = config.input.model_copy(update=own)
-    times.check_zone(engine, reading.timezone)
+    times.check_zone(reading.timezone)
     table = open_input(engine, data, reading)
     if settings.tables and not settings.sql:
         raise AucgapError(f"[{role}] has tables but no sql that joins them. Add it.")

@@ -7,7 +7,7 @@ from aucgap.checker import sql as quote
 from aucgap.checker.config import Experiment
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
-from aucgap.checker.reading import scratch, times, values
+from aucgap.checker.reading import times, values
 from aucgap.checker.reading.features import Extras
 from aucgap.checker.reading.opening import no_rows
 from aucgap.checker.reading.roles import IDS, PAIR, SCORES, Opened
@@ -52,29 +52,28 @@ def scoring_of(role: str, has: Set[str]) -> Scoring:
 
 def store(engine: Engine, source: Opened, extras: Extras, experiment: Experiment) -> str:
     """The name of the table written."""
-    stored = scratch.table_name(engine, f"_{source.role}_stored", len(extras.expressions))
     scoring = scoring_of(source.role, source.fields.keys())
     converted = [f"{sql} AS {role}" for role, sql in _fixed(source, scoring, experiment).items()]
     converted += [f"{sql} AS {column.sql}" for column, sql in extras.expressions.items()]
     label = "label" if source.role in _SERVED else "coalesce(label, CASE WHEN NOT shown THEN 0 END)"
-    # Without users, a row's place is its unit, which has to be the same in every run.
-    engine.execute(f"SET preserve_insertion_order = {'user_id' not in source.fields}")
-    engine.materialize(
-        stored,
+    return engine.store(
+        f"_{source.role}_stored",
         f"""
         SELECT user_id, item_id, request_id, timestamp, position, {label} AS label,
             CAST({scoring.baseline or "NULL"} AS DOUBLE) AS baseline_score,
             CAST({scoring.candidate or "NULL"} AS DOUBLE) AS candidate_score,
             arm, weight, propensity, shown,
-            CASE WHEN user_id IS NOT NULL THEN hash(user_id) END AS _user,
-            CASE WHEN item_id IS NOT NULL THEN hash(item_id) END AS _item,
+            CASE WHEN user_id IS NOT NULL THEN {quote.text_hash("user_id")} END AS _user,
+            CASE WHEN item_id IS NOT NULL THEN {quote.text_hash("item_id")} END AS _item,
             CASE WHEN request_id IS NOT NULL
-                THEN hash(concat(user_id, chr(31), request_id)) END AS _request
+                THEN {quote.text_hash("concat(user_id, chr(31), request_id)")} END AS _request
             {"".join(f", {column.sql}" for column in extras.expressions)}
+            {f", {engine.row_key} AS rowid" if engine.distributed else ""}
         FROM (SELECT {", ".join(converted)} FROM {source.table.sql})""",
+        len(extras.expressions),
+        # A row with neither user nor request is a unit of its own, known by its place.
+        ordered="user_id" not in source.fields,
     )
-    engine.execute("SET preserve_insertion_order = false")
-    return stored
 
 
 def _fixed(source: Opened, scoring: Scoring, experiment: Experiment) -> dict[str, str]:

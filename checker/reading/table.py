@@ -97,10 +97,7 @@ def missing_column(tables: Sequence[Table], name: str, purpose: str, remedy: str
 
 
 def describe(engine: Engine, query: str) -> list[Field]:
-    return [
-        Field(row["column_name"], quote.name(row["column_name"]), row["column_type"])
-        for row in engine.rows(f"DESCRIBE {query}")
-    ]
+    return [Field(name, quote.name(name), kind) for name, kind in engine.describe(query)]
 
 
 def named(origin: str, fields: Sequence[Field]) -> list[Field]:

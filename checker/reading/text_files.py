@@ -14,14 +14,14 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.errors import AucgapError
-from aucgap.checker.reading import delimited, json_lines, limits, scratch
+from aucgap.checker.reading import delimited, json_lines, limits
 from aucgap.checker.reading.failures import NOT_UTF8
 from aucgap.checker.reading.table import Table
 from aucgap.checker.source_settings import Reading
 
-_HEAD_LINES = 50
+HEAD_LINES = 50
 _JSON = {".json", ".jsonl", ".ndjson"}
 
 
@@ -40,9 +40,9 @@ _DECOMPRESSORS: dict[str, Any] = {
 
 
 def parts(
-    engine: Engine, origin: str, files: Sequence[Path], keys: Sequence[str], reading: Reading
+    engine: DuckDBEngine, origin: str, files: Sequence[Path], keys: Sequence[str], reading: Reading
 ) -> list[Table]:
-    encoding = _codec(reading.encoding)
+    encoding = codec(reading.encoding)
     layouts: dict[delimited.Layout, list[Path]] = {}
     objects = []
     for file in files:
@@ -67,7 +67,7 @@ def parts(
     return [*found, json_lines.part(engine, origin, objects, keys)] if objects else found
 
 
-def _codec(encoding: str | None) -> str:
+def codec(encoding: str | None) -> str:
     try:
         name = codecs.lookup(encoding or "utf-8").name
         "".encode(name)
@@ -101,7 +101,7 @@ def _decoded(file: Path, place: str, encoding: str, newline: str | None = "") ->
 
 def _head(place: str, text: IO[str]) -> list[str]:
     lines = []
-    for line in islice(iter(lambda: text.readline(limits.LINE_BYTES + 1), ""), _HEAD_LINES):
+    for line in islice(iter(lambda: text.readline(limits.LINE_BYTES + 1), ""), HEAD_LINES):
         if len(line) > limits.LINE_BYTES:
             raise limits.long_line(place)
         lines.append(line)
@@ -110,11 +110,13 @@ def _head(place: str, text: IO[str]) -> list[str]:
     return lines
 
 
-def _plain_copy(engine: Engine, file: Path, place: str, encoding: str, newline: str | None) -> Path:
+def _plain_copy(
+    engine: DuckDBEngine, file: Path, place: str, encoding: str, newline: str | None
+) -> Path:
     """The file as UTF-8 in the engine's own folder, below the same partition folders."""
     folders = [name for name in file.parent.parts if "=" in name]
     name = file.stem if file.suffix.lower() in _DECOMPRESSORS else file.name
-    copy = Path(tempfile.mkdtemp(dir=scratch.folder(engine)), *folders, name)
+    copy = Path(tempfile.mkdtemp(dir=engine.folder), *folders, name)
     copy.parent.mkdir(parents=True, exist_ok=True)
     with (
         _decoded(file, place, encoding, newline) as text,

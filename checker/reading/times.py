@@ -1,6 +1,7 @@
 """SQL that turns a stored time into microseconds since 1970, UTC."""
 
 from aucgap.checker import sql as quote
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError, suggestion
 from aucgap.checker.reading import values
@@ -14,9 +15,10 @@ _SERIAL_DAYS = "40000 AND 55000"  # 2009 to 2050
 _HAS_ZONE = r":\d\d(\.\d+)?\s*([-+]\d|[A-Za-z])"
 
 
-def check_zone(engine: Engine, zone: str | None) -> None:
+def check_zone(zone: str | None) -> None:
     if zone is not None:
-        known = [row["name"] for row in engine.rows("SELECT name FROM pg_timezone_names()")]
+        with DuckDBEngine(threads=1) as local:
+            known = [row["name"] for row in local.rows("SELECT name FROM pg_timezone_names()")]
         if zone.lower() not in map(str.lower, known):
             hint = suggestion(zone, known) or ' Use a name such as "Asia/Shanghai".'
             raise AucgapError(f"The timezone {zone!r} is unknown.{hint}")

@@ -71,11 +71,8 @@ def _members(
 ) -> tuple[str, list[Field]]:
     """SQL that parses the column once, and the fields that read from it as `holder`."""
     if form == "struct":
-        inside = describe(engine, f"SELECT unnest({field.sql}) FROM {table.sql}")
-        return field.sql, [
-            replace(member, sql=f"struct_extract_at({holder}, {place})")
-            for place, member in enumerate(inside, 1)
-        ]
+        inside = describe(engine, f"SELECT s.* FROM (SELECT {field.sql} AS s FROM {table.sql})")
+        return field.sql, [replace(member, sql=f"{holder}.{member.sql}") for member in inside]
     if form == "json":
         complaint = "which is not a JSON object. Mend it, or list the column in ignore"
         parsed = f"""CASE WHEN json_valid({field.sql}) AND starts_with(ltrim({field.sql}), '{{')

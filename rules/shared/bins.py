@@ -25,11 +25,7 @@ FILL_TEXTS = ("", "0", "-1", "unknown", "unk", "<unk>", "none", "null", "nan", "
 
 def sample(source: Source, rows: int = 100_000, positives: int = 10_000, key: str = "_unit") -> str:
     """SQL that keeps whole users: all, or enough of them for this many rows and positives."""
-    return sample_of(max(rows / max(source.rows, 1), positives / max(source.positives, 1)), key)
-
-
-def sample_of(share: float, key: str = "_unit") -> str:
-    return "TRUE" if share >= 1 else f"hash({key}) < {max(1, int(share * 2**64))}::UBIGINT"
+    return sql.sampled(key, max(rows / max(source.rows, 1), positives / max(source.positives, 1)))
 
 
 def stacked(expressions: Sequence[str], name: str) -> str:
@@ -164,12 +160,14 @@ def _commonest(
     distinct = [0] * len(columns)
     for start in range(0, len(columns), BATCH):
         for row in context.engine.rows(f"""
-SELECT feature, value, count(*) OVER (PARTITION BY feature) AS different
-FROM (SELECT {stacked([column.sql for column in columns[start : start + BATCH]], "value")}
-      FROM {source.table} WHERE {sample(source, EDGE_ROWS, 0)})
-WHERE value IS NOT NULL GROUP BY feature, value
-QUALIFY row_number() OVER (PARTITION BY feature ORDER BY count(*) DESC, value) <= {CATEGORIES}
-ORDER BY feature, count(*) DESC, value"""):
+WITH counted AS (
+    SELECT feature, value, count(*) OVER (PARTITION BY feature) AS different,
+           row_number() OVER (PARTITION BY feature ORDER BY count(*) DESC, value) AS place
+    FROM (SELECT {stacked([column.sql for column in columns[start : start + BATCH]], "value")}
+          FROM {source.table} WHERE {sample(source, EDGE_ROWS, 0)})
+    WHERE value IS NOT NULL GROUP BY feature, value
+)
+SELECT * FROM counted WHERE place <= {CATEGORIES} ORDER BY feature, place"""):
             values[start + row["feature"]].append(row["value"])
             distinct[start + row["feature"]] = row["different"]
     return [(column.name, (values[i], distinct[i])) for i, column in enumerate(columns)]

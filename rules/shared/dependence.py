@@ -130,7 +130,8 @@ def _normal_equations(context: Context, columns: int, size: int) -> tuple[Array,
     gram += gram.T
     for row in context.engine.rows(f"""
         SELECT code, count(*) AS n, sum(candidate) AS candidate, sum(baseline) AS baseline
-        FROM (SELECT *, unnest([{", ".join(f"c{i}" for i in range(columns))}]) AS code FROM _design)
+        FROM (SELECT candidate, baseline,
+                     unnest([{", ".join(f"c{i}" for i in range(columns))}]) AS code FROM _design)
         GROUP BY code"""):
         gram[row["code"], row["code"]] = row["n"]
         moments[row["code"]] = row["candidate"], row["baseline"]

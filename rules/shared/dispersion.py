@@ -16,6 +16,7 @@ import numpy as np
 
 from aucgap.checker.context import Context
 from aucgap.checker.engine import Row
+from aucgap.checker.placements import score_bin
 from aucgap.rules.shared.bins import sample
 from aucgap.rules.shared.sampling import sampling
 
@@ -59,7 +60,7 @@ def _size_classes(context: Context, index: int, key: str, value: str) -> str:
     Each size of cell has its own fit, since smoothing shrinks a small cell's rate more.
     """
     source = context.sources.reference
-    whole_cells = sample(source, key=value if key == "0" else key)
+    whole_cells = sample(source, key=f"abs({score_bin(value)})" if key == "0" else key)
     return f"""(WITH cells AS (
     SELECT {value} AS value, count(*) AS n, sum(label) AS clicks,
            floor(ln(count(*)) / ln(2) + 1e-9) AS size

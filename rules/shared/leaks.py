@@ -70,11 +70,12 @@ def through_training(context: Context) -> Iterator[Leak]:
             return
     if source.has("timestamp") and train.has("timestamp"):
         overlap = context.engine.row(f"""
-SELECT (SELECT max(timestamp) FROM {train.table}) AS train_end,
-       (SELECT avg(CAST(timestamp < (SELECT max(timestamp) FROM {train.table}) AS INTEGER))
-        FROM {source.table}) AS early,
-       (SELECT avg(CAST(timestamp > (SELECT min(timestamp) FROM {source.table}) AS INTEGER))
-        FROM {train.table}) AS late""")
+SELECT * FROM
+(SELECT max(train_end) AS train_end, avg(CAST(timestamp < train_end AS INTEGER)) AS early
+ FROM {source.table} CROSS JOIN (SELECT max(timestamp) AS train_end FROM {train.table}))
+CROSS JOIN
+(SELECT avg(CAST(timestamp > test_start AS INTEGER)) AS late
+ FROM {train.table} CROSS JOIN (SELECT min(timestamp) AS test_start FROM {source.table}))""")
         if (overlap["early"] or 0) >= 0.05 and overlap["late"] >= MIN_SHARE:
             yield Leak(
                 TRAIN,

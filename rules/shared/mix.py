@@ -88,8 +88,9 @@ def _share(context: Context, source: Source, seen: str) -> tuple[float, bool]:
     """The unseen share of the traffic, and whether both kinds of row are enough to judge by."""
     rows = context.shared(sampling).undo(Auc(source.table, ""))
     kinds = context.engine.rows(f"""
-SELECT {seen} AS seen, sum({rows.weight}) AS weight, count(*) AS n, sum(label) AS positives
-FROM {source.table} WHERE {rows.where} GROUP BY 1""")
+SELECT seen, sum(weight) AS weight, count(*) AS n, sum(label) AS positives
+FROM (SELECT {seen} AS seen, {rows.weight} AS weight, label FROM {source.table} WHERE {rows.where})
+GROUP BY seen""")
     if not kinds:
         raise TooLittleData("No row was shown.")
     unseen = sum(kind["weight"] for kind in kinds if not kind["seen"])

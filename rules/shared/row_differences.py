@@ -15,7 +15,7 @@ from aucgap.checker.examples import example_rows, identity
 from aucgap.checker.kernel import Auc, Contrast
 from aucgap.checker.matching import matched, moved
 from aucgap.checker.source import Model
-from aucgap.rules.shared.bins import BATCH, ROUNDING, Bins, feature_bins, sample_of, stacked
+from aucgap.rules.shared.bins import BATCH, ROUNDING, Bins, feature_bins, stacked
 from aucgap.rules.shared.dependence import Dependence, dependence, effect
 from aucgap.rules.shared.difference import EXAMINED, Difference, falling_auc
 from aucgap.rules.shared.gains import Loss, stake
@@ -116,7 +116,7 @@ def _alone(context: Context, difference: Difference, i: int) -> Loss:
 def _join(context: Context, columns: Sequence[str]) -> str:
     pairs = context.shared(matched)
     assert pairs
-    some = sample_of(max(ROWS / pairs.rows, POSITIVES / pairs.positives))
+    some = sql.sampled("_unit", max(ROWS / pairs.rows, POSITIVES / pairs.positives))
     return pairs.join(context.sources, columns, some) + "\nWHERE online.candidate_score IS NOT NULL"
 
 

@@ -102,7 +102,7 @@ def _against_online(context: Context, found: Sampling, offline: Source, online: 
     axes: Axes = {}
     if offline.has("item_id") and online.has("item_id"):
         context.engine.materialize("_popularity", _popularity(offline, online, served))
-        stratum = "(SELECT stratum FROM _popularity WHERE item = _item)"
+        stratum = "(SELECT max(stratum) FROM _popularity WHERE item = _item)"
         axes["item popularity"] = (stratum, stratum)
     models = [
         model
@@ -196,10 +196,12 @@ def _popularity(offline: Source, online: Source, served: str) -> str:
     return f"""WITH items AS (
     SELECT _item AS item, count(*) AS n FROM {online.table}
     SEMI JOIN {offline.table} USING (_item) WHERE {served} GROUP BY _item
+),
+strata AS (
+    SELECT n, ceil({STRATA} * sum(sum(n)) OVER (ORDER BY n) / sum(sum(n)) OVER ()) - 1 AS stratum
+    FROM items GROUP BY n
 )
-SELECT item,
-       CAST(ceil({STRATA} * sum(n) OVER (ORDER BY n) / sum(n) OVER ()) - 1 AS INTEGER) AS stratum
-FROM items"""
+SELECT item, CAST(stratum AS INTEGER) AS stratum FROM items JOIN strata USING (n)"""
 
 
 def _counts(context: Context, source: Source, where: str, strata: Sequence[str]) -> Array:
@@ -210,9 +212,13 @@ def _counts(context: Context, source: Source, where: str, strata: Sequence[str])
     columns = "".join(
         f"coalesce({s}, {STRATA}) AS axis_{i},\n       " for i, s in enumerate(strata)
     )
+    axes = "".join(f"axis_{i}, " for i in range(len(strata)))
     counts = np.zeros((4, *[STRATA + 1] * len(strata)))
-    for row in context.engine.rows(f"""SELECT {columns}label, sum(weight) AS weight, count(*) AS n
-FROM {source.table} WHERE {where} GROUP BY ALL"""):
+    for row in context.engine.rows(f"""WITH strata AS (
+SELECT {columns}label, weight FROM {source.table} WHERE {where}
+)
+SELECT {axes}label, sum(weight) AS weight, count(*) AS n
+FROM strata GROUP BY ALL"""):
         cell = tuple(row[f"axis_{i}"] for i in range(len(strata)))
         counts[(row["label"], *cell)], counts[(2 + row["label"], *cell)] = row["weight"], row["n"]
     return counts

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from aucgap.checker import gate
 from aucgap.checker.config import Config, Gate, load_config
-from aucgap.checker.engine import Engine
+from aucgap.checker.engines import open_engine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.files import write_atomically
 from aucgap.checker.result import SCHEMA_VERSION, Finding, Result
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 __all__ = ["AucgapError", "CheckFailed", "CheckResult", "check", "load_result", "metrics"]
 
 Data = object
-"""A file, glob or folder; or an Arrow table, or a pandas or Polars frame."""
+"""A file, glob or folder; or an Arrow table, or a pandas, Polars or Spark frame."""
+EngineName = Literal["duckdb", "spark"] | None
 PathLike = str | os.PathLike[str]
 Settings = PathLike | Mapping[str, Any] | Config | None
 
@@ -97,13 +98,14 @@ def check(
     *,
     config: Settings = None,
     memory_limit: str | None = None,
+    engine: EngineName = None,
 ) -> CheckResult:
     """Run the rules over the sources. `config` is a TOML file's path, or the same keys as a dict.
 
     Raises AucgapError on bad input or settings. A fault in the model is in `verdict`.
     """
     data = {"offline": offline, "online": online, "train": train, "random": random}
-    return run_check(data, config, memory_limit)
+    return run_check(data, config, memory_limit, engine)
 
 
 def metrics(
@@ -119,14 +121,15 @@ def metrics(
     interval: bool = False,
     encoding: str | None = None,
     memory_limit: str | None = None,
+    engine: EngineName = None,
 ) -> Metrics:
     """Exact AUC and GAUC of each score. With two, the gain of the second over the first."""
     from aucgap.checker.metrics.table import table_metrics
 
     settings = validated(Config, {"metrics": {"gauc_weight": gauc_weight}}, origin="metrics")
-    with Engine(memory_limit) as engine:
+    with open_engine(settings.overridden(name=engine, memory_limit=memory_limit), [data]) as opened:
         return table_metrics(
-            engine,
+            opened,
             data,
             label=label,
             scores=[score] if isinstance(score, str) else score,
@@ -156,18 +159,18 @@ def load_result(path: PathLike) -> CheckResult:
 def run_check(
     data: Mapping[str, Data],
     config: Settings,
-    memory_limit: str | None,
+    memory_limit: str | None = None,
+    engine: EngineName = None,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> CheckResult:
     from aucgap.checker import runner
 
     settings, origin = read_settings(config)
     rules = runner.configured(known_rules(settings), settings, origin)
-    limits = settings.engine
-    spill = Path(limits.spill_folder) if limits.spill_folder else None
     given = {role: source for role, source in data.items() if source is not None}
-    with Engine(memory_limit or limits.memory_limit, limits.threads, spill) as engine:
-        return CheckResult(**dict(runner.run(engine, settings, given, rules, progress)))
+    chosen = settings.overridden(name=engine, memory_limit=memory_limit)
+    with open_engine(chosen, given.values()) as opened:
+        return CheckResult(**dict(runner.run(opened, settings, given, rules, progress)))
 
 
 def read_settings(config: Settings) -> tuple[Config, str]:

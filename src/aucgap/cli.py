@@ -46,10 +46,12 @@ class GaucWeight(StrEnum):
 
 class EngineName(StrEnum):
     duckdb = "duckdb"
+    spark = "spark"
 
 
 ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="Settings, in TOML.")]
 MemoryLimit = Annotated[str | None, Option(metavar="SIZE", help="Spill to disk beyond it: 2GB.")]
+EngineOption = Annotated[EngineName | None, Option(help="What runs the SQL. [default: duckdb]")]
 FailOnOption = Annotated[
     FailOn | None, Option(help="The mildest verdict that closes the gate. [default: fail]")
 ]
@@ -83,7 +85,7 @@ def check(
     fail_on: FailOnOption = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown.")] = None,
-    engine: Annotated[EngineName, Option(help="What runs the SQL.")] = EngineName.duckdb,
+    engine: EngineOption = None,
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Check a launch: a gate before it, or a postmortem after.
@@ -99,7 +101,9 @@ def check(
         if output and output.resolve() in inputs:
             raise AucgapError(f"{output} is an input and will not be overwritten. Write elsewhere.")
     with _progress() as progress:
-        result = api.run_check(data, config, memory_limit, progress)
+        result = api.run_check(
+            data, config, memory_limit, engine.value if engine else None, progress
+        )
     if fail_on and isinstance(gate := result.settings["gate"], dict):
         gate["fail_on"] = fail_on.value
     if junit:
@@ -125,6 +129,7 @@ def metrics(
     interval: Annotated[bool, Option("--interval", help="Add it for one score too.")] = False,
     encoding: Annotated[str | None, Option(help="Of a text file. [default: utf-8]")] = None,
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    engine: EngineOption = None,
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Exact AUC and GAUC of one file."""
@@ -142,6 +147,7 @@ def metrics(
         interval=interval,
         encoding=encoding,
         memory_limit=memory_limit,
+        engine=engine.value if engine else None,
     )
     if json:
         typer.echo(result.model_dump_json(indent=1))
@@ -168,7 +174,7 @@ def demo(
     with _progress() as progress:
         progress("simulating")
         simulate(demo_scenario(None if fault == "none" else fault)).write(out)
-        result = api.run_check({}, out / "aucgap.toml", None, progress)
+        result = api.run_check({}, out / "aucgap.toml", progress=progress)
     _publish(result, out)
     typer.echo(f"To run it again: aucgap check --config {out / 'aucgap.toml'} --out {out}")
     raise typer.Exit(result.exit_code("never"))
@@ -199,7 +205,7 @@ def init(
 ) -> None:
     """Write a commented config for these files."""
     from aucgap.checker.context import Sources
-    from aucgap.checker.engine import Engine
+    from aucgap.checker.duckdb_engine import DuckDBEngine
     from aucgap.checker.reading.proposal import propose_config
     from aucgap.rules import built_in
 
@@ -208,7 +214,7 @@ def init(
 
     if out.exists():
         raise AucgapError(f"{out} exists. Remove it, or name another file with --out.")
-    with Engine() as engine:
+    with DuckDBEngine() as engine:
         text = propose_config(engine, files, out.parent, skipped)
     write_atomically(out, text)
     typer.echo(text)
@@ -237,6 +243,7 @@ def nightly(
     force: Annotated[bool, Option("--force", help="Check and mail a finished night.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Write the .eml, send nothing.")] = False,
     fail_on: FailOnOption = None,
+    engine: EngineOption = None,
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Check one day's logs, keep the result and mail it."""
@@ -244,7 +251,14 @@ def nightly(
 
     day = date.date() if date else None
     outcome = run_night(
-        config, day, out, force=force, dry_run=dry_run, fail_on=fail_on, memory_limit=memory_limit
+        config,
+        day,
+        out,
+        force=force,
+        dry_run=dry_run,
+        fail_on=fail_on,
+        memory_limit=memory_limit,
+        engine=engine.value if engine else None,
     )
     typer.echo(outcome.message)
     if outcome.error:

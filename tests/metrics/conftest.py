@@ -1,9 +1,9 @@
 import pytest
 
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 
 
 @pytest.fixture
 def engine():
-    with Engine(threads=1) as engine:
+    with DuckDBEngine(threads=1) as engine:
         yield engine

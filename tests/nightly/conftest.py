@@ -75,7 +75,7 @@ class ScriptedCheck:
         self.error = None
         self.configs = []
 
-    def __call__(self, *, config, memory_limit):
+    def __call__(self, *, config, memory_limit, engine):
         self.configs.append(config)
         if self.error:
             raise self.error

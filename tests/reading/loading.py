@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from aucgap.checker.config import Config
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import load_sources
 from aucgap.checker.section import validated
@@ -53,7 +53,7 @@ def load(config=None, **data):
     """The sources, and each one's usable rows in a fixed order."""
     if not isinstance(config, Config):
         config = validated(Config, config or {}, "settings")
-    with Engine(threads=1) as engine:
+    with DuckDBEngine(threads=1) as engine:
         sources = load_sources(engine, config, data)
         rows = {
             source.role: engine.rows(f"FROM {source.table} ORDER BY ALL")
@@ -68,7 +68,7 @@ def rows_of(data, config=None):
 
 def column(data, name, config=None):
     """One column's values, in the order of the rows given."""
-    with Engine(threads=1) as engine:
+    with DuckDBEngine(threads=1) as engine:
         source = load_sources(
             engine, validated(Config, config or {}, ""), {"offline": data}
         ).offline

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from aucgap.checker.config import load_config
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.reading.proposal import propose_config
 from aucgap.cli import app
 from tests.reading.loading import clean, load, write
@@ -21,7 +21,7 @@ PAIR = ["baseline_score", "candidate_score"]
 
 def propose(folder, skipped=lambda sources: {}, **frames):
     files = [write(folder / f"data/{n}.csv", f.to_csv(index=False)) for n, f in frames.items()]
-    with Engine(threads=1) as engine:
+    with DuckDBEngine(threads=1) as engine:
         text = propose_config(engine, list(map(str, files)), folder, skipped)
     return text, load_config(write(folder / "aucgap.toml", text))
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from aucgap.checker.config import Config, load_config
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.reading import load_sources
 from tests.reading.loading import load, write
 
@@ -66,7 +66,7 @@ def test_a_positional_join_keeps_the_order_with_many_threads(tmp_path):
     pq.write_table(pa.table({"label": index % 2, "x": index}), tmp_path / "a", row_group_size=9_999)
     pa.csv.write_csv(pa.table({"score": index}), tmp_path / "b")
     settings = {"tables": {"b": str(tmp_path / "b")}, "sql": "FROM source POSITIONAL JOIN b"}
-    with Engine(threads=4) as engine:
+    with DuckDBEngine(threads=4) as engine:
         source = load_sources(engine, Config(offline=settings), {"offline": tmp_path / "a"}).offline
         aligned = engine.row(f"SELECT count(*) AS n FROM {source.table} WHERE x = candidate_score")
     assert aligned["n"] == len(index)

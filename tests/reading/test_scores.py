@@ -3,7 +3,7 @@
 import pyarrow.parquet as pq
 import pytest
 
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import read_scores
 from tests.reading.loading import small, write
@@ -18,7 +18,7 @@ DIRTY = small(
 
 def read(data, **options):
     options = {"label": "label", "scores": ["score"], "group": None, "weight": None} | options
-    with Engine(threads=1) as engine:
+    with DuckDBEngine(threads=1) as engine:
         found = read_scores(engine, data, **options)
         statements = list(engine.log)
         return found, engine.rows(f"FROM {found.table} ORDER BY score_0"), statements

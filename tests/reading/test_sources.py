@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from aucgap.checker.config import Config
-from aucgap.checker.engine import Engine
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.reading import load_sources
 from tests.reading.loading import START, changed, clean, column, load, refusal, small, write
 
@@ -106,7 +106,7 @@ def test_every_row_is_kept_or_counted(seed):
             "bad_weight": row["weight"] not in (1, 2),
         }
         reasons.append(next((name for name, fault in faults.items() if fault), None))
-    with Engine() as engine:
+    with DuckDBEngine() as engine:
         source = load_sources(engine, Config(), {"online": log}).online
         stated = [row["_left_out"] for row in engine.rows(f"FROM {source.all_rows}")]
         kept = engine.rows(f"FROM {source.table}")
@@ -283,7 +283,7 @@ def test_queries_do_not_grow_with_the_columns():
     for width in (400, 2_000):
         features = {f"f{i}": [i, None] if i % 2 else [f"a{i}", "b"] for i in range(width)}
         log = pa.table({"label": [0, 1], "score": [0.1, 0.2]} | features)
-        with Engine(threads=1) as engine:
+        with DuckDBEngine(threads=1) as engine:
             source = load_sources(engine, Config(), {"offline": log}).offline
             assert len(source.features) == width
             assert engine.row(f"SELECT sum(f399) AS total FROM {source.table}")["total"] == 399

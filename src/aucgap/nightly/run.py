@@ -9,7 +9,6 @@ from pathlib import Path
 from aucgap import api
 from aucgap.api import CheckResult
 from aucgap.checker.config import Config, load_config
-from aucgap.checker.engine import Engine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.files import write_atomically
 from aucgap.checker.mail_settings import Mail
@@ -43,13 +42,14 @@ def run_night(
     dry_run: bool = False,
     fail_on: str | None = None,
     memory_limit: str | None = None,
+    engine: api.EngineName = None,
 ) -> NightOutcome:
     """Check `date`, by default yesterday, keep the result under `out`, and send all mail owed."""
     try:
         settings = _Settings.read(config_path)
     except AucgapError as error:
         return NightOutcome(2, None, "", str(error))
-    run = _Run(settings, date or settings.yesterday, History(out), dry_run, memory_limit)
+    run = _Run(settings, date or settings.yesterday, History(out), dry_run, memory_limit, engine)
     try:
         with run.history.begin(run.date):
             result = run.night(force)
@@ -97,6 +97,7 @@ class _Run:
     history: History
     dry_run: bool
     memory_limit: str | None
+    engine: api.EngineName
     done: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -132,7 +133,7 @@ class _Run:
             if not self.settings.config:
                 raise AucgapError(self.settings.problem)
             config = dated(self.settings.config, self.date)
-            result = api.check(config=config, memory_limit=self.memory_limit)
+            result = api.check(config=config, memory_limit=self.memory_limit, engine=self.engine)
         except Exception as error:
             return self._failure(error)
         crashed = (finding for finding in result.findings if finding.status == "error")
@@ -141,9 +142,10 @@ class _Run:
 
     def _failure(self, error: Exception) -> CheckResult:
         self.errors.append(_cause(error))
+        config = self.settings.config
         return CheckResult(
             version=version("aucgap"),
-            engine=Engine.name,
+            engine=self.engine or (config and config.engine.name) or "duckdb",
             created=datetime.datetime.now(datetime.UTC),
             verdict="error",
             headline=_cause(error),

@@ -1,0 +1,1 @@
+"""The Spark engine. Nothing outside imports it until it is asked for."""

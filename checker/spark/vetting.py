@@ -1,0 +1,68 @@
+"""Lets a user's SQL through only if it is known to mean the same on both engines."""
+
+from __future__ import annotations
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import UnsupportedError
+
+FUNCTIONS = (
+    *(exp.And, exp.Or, exp.Case, exp.If, exp.Coalesce, exp.Nullif, exp.Exists),
+    *(exp.Cast, exp.TryCast, exp.Least, exp.Greatest, exp.IsNan),
+    *(
+        exp.Abs,
+        exp.Sign,
+        exp.Floor,
+        exp.Ceil,
+        exp.Round,
+        exp.Sqrt,
+        exp.Pow,
+        exp.Exp,
+        exp.Ln,
+        exp.Log,
+    ),
+    *(exp.Lower, exp.Upper, exp.Length, exp.Trim, exp.Concat, exp.Replace),
+    *(exp.Contains, exp.StartsWith, exp.EndsWith, exp.RegexpLike, exp.RegexpFullMatch),
+    *(exp.Year, exp.Month, exp.Day, exp.Hour),
+    *(exp.Count, exp.Sum, exp.Avg, exp.Min, exp.Max, exp.LogicalAnd, exp.LogicalOr),
+    *(exp.StddevPop, exp.StddevSamp, exp.Corr),
+    *(exp.RowNumber, exp.Rank, exp.DenseRank, exp.Lag, exp.Lead),
+    *(exp.Array, exp.Explode),
+)
+"""Each has a test that compares the engines."""
+NAMED = ("isfinite",)
+
+
+def users_query(sql: str) -> exp.Query:
+    statements = [
+        each
+        for each in sqlglot.parse(sql, "duckdb")
+        if each and not isinstance(each, exp.Semicolon)
+    ]
+    query = statements[0] if len(statements) == 1 else None
+    if not isinstance(query, exp.Query) or query.find(exp.Insert, exp.Into):
+        raise UnsupportedError("it must be a single SELECT")
+    for node in query.walk():
+        if doubt := _doubt(node):
+            raise UnsupportedError(
+                f"{doubt} is not known to give DuckDB's answer there. Put it another way, or "
+                "prepare the column in Spark"
+            )
+    return query
+
+
+def _doubt(node: exp.Expr) -> str | None:
+    match node:
+        case exp.Anonymous():
+            return None if node.name.lower() in NAMED else f"{node.name}()"
+        case exp.Func() if not isinstance(node, FUNCTIONS):
+            return node.sql("duckdb")[:60]
+        case exp.Join() if node.method:
+            return f"{node.method} JOIN"
+        case exp.WindowSpec() if node.args.get("exclude"):
+            return "EXCLUDE in a window"
+        case exp.Distinct() if node.args.get("on"):
+            return "DISTINCT ON"
+        case exp.TableSample() | exp.Pivot() | exp.Slice() | exp.SimilarTo() | exp.Glob():
+            return node.sql("duckdb").strip()[:60]
+    return None
