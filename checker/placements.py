@@ -61,15 +61,23 @@ FROM {auc.table} WHERE {auc.where}"""
 
 
 def by_ranks(auc: Auc, rows: int) -> str:
-    """An unweighted AUC as Mann and Whitney's U. A tie's rank is the mean of its first and last."""
+    """An unweighted AUC as Mann and Whitney's U, from one sort. Only DuckDB runs it.
+
+    Among equal scores the positives stand last, so each wins against the negatives tied with it.
+    The two ranks differ by the number of those, and half of it is taken back.
+    """
+    # Integers sort a third quicker, above all when the label is a key too and not carried along.
+    bits = "CAST(CAST(abs(score) AS BIT) AS BIGINT)"
     return f"""WITH _units_ranked AS (
-    SELECT label, rank() OVER by_score AS first, cume_dist() OVER by_score AS share
-    FROM (SELECT CAST({auc.label} AS TINYINT) AS label, {auc.score} AS score
-          FROM {auc.table} WHERE {auc.where})
-    WHERE label IS NOT NULL AND score IS NOT NULL
-    WINDOW by_score AS (ORDER BY score)
+    SELECT label, row_number() OVER by_label AS place,
+           rank() OVER by_label - rank() OVER (ORDER BY bits) AS tied
+    FROM (SELECT label, CASE WHEN score < 0 THEN -{bits} ELSE {bits} END AS bits
+          FROM (SELECT CAST({auc.label} AS TINYINT) AS label, CAST({auc.score} AS DOUBLE) AS score
+                FROM {auc.table} WHERE {auc.where})
+          WHERE label IS NOT NULL AND score IS NOT NULL)
+    WINDOW by_label AS (ORDER BY bits, label)
 )
-SELECT (sum(first + CAST(round(share * {rows}) AS BIGINT)) - count(*) * (count(*) + 1))
+SELECT (sum(2 * place - tied) - count(*) * (count(*) + 1))
        / (2 * count(*) * ({rows} - count(*))) AS auc
 FROM _units_ranked WHERE label = 1"""
 

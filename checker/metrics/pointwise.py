@@ -19,11 +19,17 @@ def pointwise(
     """These metrics for each score column, from one scan. A row without the score is passed by."""
     sums = {score: _sums(score, scale, thresholds) for score, scale in scales.items()}
     columns = ",\n       ".join(
-        f"sum(CASE WHEN {score} IS NOT NULL THEN weight * {term} END) AS {score}_{key}"
+        f"sum({score}_weight * {term}) AS {score}_{key}"
         for score, terms in sums.items()
         for key, term in terms.items()
     )
-    row = engine.row(f"SELECT {columns}\nFROM {table}") if sums else {}
+    weights = ", ".join(
+        f"{score}, CASE WHEN {score} IS NOT NULL THEN weight END AS {score}_weight"
+        for score in sums
+    )
+    row = (
+        engine.row(f"SELECT {columns}\nFROM (SELECT label, {weights} FROM {table})") if sums else {}
+    )
 
     def share(score: str, part: str, whole: str = "all") -> float | None:
         above, below = row.get(f"{score}_{part}"), row[f"{score}_{whole}"]

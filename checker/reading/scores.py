@@ -99,16 +99,15 @@ def _read(
     reason = (
         f"CASE {' '.join(f'WHEN {test} THEN {n}' for n, test in enumerate(faults.values()))} END"
     )
-    ranges = ", ".join(f"[min({name}), max({name})]" for name in names)
-    groups = engine.rows(f"""
-        SELECT {reason} AS reason, count(*) AS rows, sum(label) AS positives,
-            count(_user) AS with_group, [{ranges}] AS ranges
-        FROM {source} GROUP BY reason ORDER BY reason""")
-    if not groups:
+    usable = _tally(engine, source, names)
+    if not usable["rows"]:
         raise no_rows(table.name)
-    left_out = {list(faults)[g["reason"]]: g["rows"] for g in groups if g["reason"] is not None}
-    nothing: Row = {"rows": 0, "positives": 0, "with_group": 0, "ranges": [(0.0, 1.0)] * len(names)}
-    usable = next((g for g in groups if g["reason"] is None), nothing)
+    left_out = {}
+    if not usable["clean"]:
+        counts = engine.rows(f"""
+            SELECT {reason} AS reason, count(*) AS rows FROM {source} GROUP BY 1 ORDER BY 1""")
+        left_out = {list(faults)[c["reason"]]: c["rows"] for c in counts if c["reason"] is not None}
+        usable = _tally(engine, f"{source} WHERE {reason} IS NULL", names)
 
     unit = engine.row_key
     if group:
@@ -124,13 +123,25 @@ def _read(
         name=table.name,
         table="_scores",
         rows=usable["rows"],
-        positives=usable["positives"],
+        positives=usable["positives"] or 0,
         left_out=left_out,
         grouped=group is not None,
         weighted=weight is not None,
-        score_range=[(low, high) for low, high in usable["ranges"]],
+        score_range=[tuple(ends) if usable["rows"] else (0.0, 1.0) for ends in usable["ranges"]],
         features=described,
     )
+
+
+def _tally(engine: Engine, source: str, scores: Sequence[str]) -> Row:
+    """`clean` if every row is usable, which the extremes show: NaN is the greatest number."""
+    numbers = [*scores, "weight"]
+    sound = [f"count({name}) = count(*)" for name in ("label", *numbers)]
+    sound += [f"isfinite({end}({name}))" for name in numbers for end in ("min", "max")]
+    ranges = ", ".join(f"[min({name}), max({name})]" for name in scores)
+    return engine.row(f"""
+        SELECT count(*) AS rows, sum(label) AS positives, count(_user) AS with_group,
+            [{ranges}] AS ranges, {" AND ".join(sound)} AND min(weight) > 0 AS clean
+        FROM {source}""")
 
 
 def _select(columns: Mapping[str, str], source: str) -> str:

@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs, so that --help starts at once."""
 
+import atexit
 import datetime
+import gc
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -296,6 +298,9 @@ def _progress() -> Iterator[Callable[[str], None]]:
 def main() -> None:
     # A scheduler's SIGTERM unwinds as Ctrl-C does, so that the spill folder is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Looking for garbage among freshly imported modules, and again on exit, takes 0.2 s.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (AucgapError, OSError) as error:

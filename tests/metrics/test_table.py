@@ -136,6 +136,35 @@ def test_the_gain_without_users_is_paired_row_by_row(engine):
     assert (found.auc_gain.low, found.auc_gain.high, found.gauc_gain) == (0, 0, None)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sort_keeps_the_order_of_any_doubles(engine, monkeypatch, seed):
+    monkeypatch.setattr("aucgap.checker.metrics.ranking.FEW_LEVELS", 0)
+    random = np.random.default_rng(seed)
+    sizes = [0.0, 5e-324, 1e-300, 1.0, np.nextafter(1, 2), 1e300, *random.exponential(size=40)]
+    score = random.choice(sizes, 500) * random.choice([-1.0, 1.0], 500)
+    label = random.integers(0, 2, 500)
+    found = metrics(engine, {"label": label, "score": score}).scores["score"].auc
+    assert any("_units_ranked" in sql for sql in engine.log)
+    assert found == pytest.approx(roc_auc_score(label, score), abs=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "reason"),
+    [
+        ("label", None, "null_label"),
+        *(("score", value, "null_score") for value in (None, np.nan, np.inf, -np.inf)),
+        *(("weight", value, "bad_weight") for value in (None, np.nan, np.inf, 0.0, -1.0)),
+    ],
+)
+def test_a_single_unusable_row_is_noticed(engine, tmp_path, column, value, reason):
+    """Parquet's own minimum and maximum leave NaN out."""
+    columns = {"label": [0, 1, 1], "score": [0.2, 0.4, 0.1], "weight": [1.0, 2.0, 1.0]}
+    columns[column][2] = value
+    pq.write_table(pa.table(columns), tmp_path / "rows.parquet")
+    found = table_metrics(engine, tmp_path / "rows.parquet")
+    assert (found.rows, found.left_out, found.scores["score"].auc) == (2, {reason: 1}, 1)
+
+
 @both_paths
 def test_unusable_rows_are_counted_even_if_none_is_left(engine, interval):
     columns = {"user_id": [1, 1, 2], "label": [1, None, 0], "score": [np.nan, 0.2, np.inf]}
