@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-browser lint
+.PHONY: demo test test-browser test-spark test-spark-faults lint
 
 demo: .venv/.run
 	$(BIN)/aucgap demo
@@ -12,7 +12,13 @@ test: .venv/.dev
 test-browser: .venv/.browser
 	$(BIN)/pytest -q -m browser
 
-lint: .venv/.dev
+test-spark: .venv/.spark
+	$(BIN)/pytest -q tests/spark
+
+test-spark-faults: .venv/.spark
+	$(BIN)/pytest -q -n 2 -m every_fault tests/spark
+
+lint: .venv/.spark
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -25,6 +31,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/.dev .venv/.browser: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.browser .venv/.spark: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[dev,$*]'
 	touch $@

@@ -7,18 +7,22 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, functions, types
+from pyspark.sql.pandas.types import from_arrow_schema
 
+from aucgap.checker.duckdb_engine import DuckDBEngine
 from aucgap.checker.errors import AucgapError
 from aucgap.checker.reading import columnar, delimited, json_lines, limits, text_files
 from aucgap.checker.reading.failures import NOT_UTF8, blaming
 from aucgap.checker.reading.listing import check_dated
-from aucgap.checker.reading.opening import Catalogued, kind_of, no_rows
+from aucgap.checker.reading.opening import Catalogued, kind_of, no_rows, signed_format
 from aucgap.checker.reading.table import Field, Table, named, unite
 from aucgap.checker.source_settings import Reading
 from aucgap.checker.spark.engine import SparkEngine, type_name
 
 _TABLE_NAME = re.compile(r"\w+(\.\w+){0,2}")
+_SECOND_OBJECT = r'\}\s*\{\s*"[^"]*"\s*:'
 _LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 """Their folders keep the files of deleted and older rows too."""
 
@@ -36,8 +40,7 @@ def open_on_spark(engine: SparkEngine, data: object, reading: Reading) -> Table:
         elif isinstance(data, DataFrame):
             part = _part(engine, origin, data)
         else:
-            rows = columnar.as_arrow(origin, data)
-            part = _part(engine, origin, engine.session.createDataFrame(rows))
+            part = _part(engine, origin, _sent(engine, columnar.as_arrow(origin, data)))
         return unite(engine, origin, [part])
 
 
@@ -47,6 +50,15 @@ def _part(engine: SparkEngine, origin: str, frame: DataFrame, keys: Collection[s
         for place, field in enumerate(frame.schema)
     ]
     return Table(origin, engine.register(frame), named(origin, fields))
+
+
+def _sent(engine: SparkEngine, rows: pa.Table) -> DataFrame:
+    # DuckDB turns the views and dictionaries of Polars into the plain strings that Spark knows.
+    with DuckDBEngine() as local:
+        local.register("frame", rows)
+        rows = local.query("FROM frame").rename_columns(rows.column_names)
+    schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
+    return engine.session.createDataFrame(rows, schema)
 
 
 def _catalogued(engine: SparkEngine, source: Catalogued) -> Table:
@@ -72,46 +84,75 @@ def _files(engine: SparkEngine, path: str, reading: Reading) -> Table:
                 f"{path} is a {kind} table, whose files hold more than its current rows. Name it "
                 "with table under the source, or pass it as a DataFrame."
             )
-    listing = engine.session.read.format("binaryFile").load(path)
-    first = listing.where("length > 0").drop("content").orderBy("path").first()
+    pattern = _exactly(path) if _exists(engine, path) else path
+    listing = engine.session.read.format("binaryFile").load(pattern).drop("content")
+    # Spark passes over an empty file, which in these formats is one whose writer was cut off.
+    cut = [file for file in listing.inputFiles() if file.endswith((".parquet", ".orc"))]
+    if cut and len(cut) > listing.where("path RLIKE '[.](parquet|orc)$' AND length > 0").count():
+        raise AucgapError(f"{path} has a part of no bytes. It is truncated; write it again.")
+    first = listing.where("length > 0").orderBy("path").first()
     if first is None:
         raise no_rows(path)
     keys = set(first.asDict()) - {"path", "modificationTime", "length"}
     start = functions.substring(functions.col("value").cast("binary"), 1, limits.LINE_BYTES)
-    exactly = re.sub(r"[][{}*?\\]", r"\\\g<0>", first["path"])
-    head = engine.session.read.text(exactly).select(start).take(text_files.HEAD_LINES)
-    lines = [bytes(row[0]) for row in head]
+    head = engine.session.read.text(_exactly(first["path"])).select(start)
+    lines = [bytes(row[0]) + b"\n" for row in head.take(text_files.HEAD_LINES)]
     reader = engine.session.read.option("mergeSchema", True)
-    if lines and lines[0].startswith(b"PAR1"):
-        return _part(engine, path, reader.parquet(path), keys)
-    if lines and lines[0].startswith(b"ORC") and not lines[0][:8].decode("latin-1").isprintable():
-        return _part(engine, path, reader.orc(path), keys)
-    return _text(engine, path, lines, keys, reading)
+    match signed_format(b"".join(lines)):
+        case "parquet":
+            return _part(engine, path, reader.parquet(pattern), keys)
+        case "orc":
+            return _part(engine, path, reader.orc(pattern), keys)
+        case None:
+            return _text(engine, path, pattern, _decoded(path, lines, reading), keys, reading)
+        case other:
+            raise AucgapError(f"{path} is {other}. For Spark, save it as Parquet, ORC or CSV.")
 
 
-def _text(
-    engine: SparkEngine, path: str, lines: list[bytes], keys: Collection[str], reading: Reading
-) -> Table:
+def _exactly(path: str) -> str:
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
+
+
+def _decoded(path: str, lines: list[bytes], reading: Reading) -> list[str]:
     try:
-        head = [line.decode(text_files.codec(reading.encoding)) + "\n" for line in lines]
+        head = [line.decode(text_files.codec(reading.encoding)) for line in lines]
     except UnicodeError as error:
         raise AucgapError(
-            f"{path} is no Parquet, ORC, CSV or JSON Lines that Spark can read. {NOT_UTF8}"
+            f"{path} is no Parquet, ORC, CSV or JSON Lines that Spark can read; it knows neither "
+            f"UTF-16 nor xz. {NOT_UTF8}"
         ) from error
     if not "".join(head).strip():
         raise no_rows(path)
+    return head
+
+
+def _text(
+    engine: SparkEngine,
+    path: str,
+    pattern: str,
+    head: list[str],
+    keys: Collection[str],
+    reading: Reading,
+) -> Table:
     reader = engine.session.read.options(mode="FAILFAST", encoding=reading.encoding or "UTF-8")
     if "".join(head).lstrip().startswith(("{", "[")):
         json_lines.check_head(path, head)
-        return _part(engine, path, reader.json(path, lineSep="\n", primitivesAsString=True), keys)
+        # Spark would keep the first of them and drop the rest.
+        lines = engine.session.read.text(pattern, lineSep="\n")
+        if not lines.where(lines["value"].rlike(_SECOND_OBJECT)).isEmpty():
+            raise AucgapError(f"{path} has several objects on a line. End each with a line feed.")
+        frame = reader.json(pattern, lineSep="\n", primitivesAsString=True)
+        return _part(engine, path, frame, keys)
     layout = delimited.layout(path, head, reading)
     if layout.skip > 1:
         raise AucgapError(f"{path} has lines above its header, which Spark cannot skip.")
     named(path, [Field(name, "", "") for name in layout.names])
     mark = delimited.quote_mark(layout.delimiter)
+    # To Spark, an empty name in the header is the mark for null.
+    columns = [types.StructField(name or "\\N", types.StringType()) for name in layout.names]
     frame = reader.csv(
-        path,
-        types.StructType([types.StructField(name, types.StringType()) for name in layout.names]),
+        pattern,
+        types.StructType(columns),
         sep=layout.delimiter,
         quote=mark,
         escape=mark,
@@ -120,6 +161,6 @@ def _text(
         multiLine=bool(mark),
         nullValue="\\N",
     )
-    part = _part(engine, path, frame, keys)
+    part = _part(engine, path, frame.toDF(*layout.names, *frame.columns[len(columns) :]), keys)
     fields = [replace(f, sql=delimited.value(f"nullif({f.sql}, '')", layout)) for f in part.fields]
     return replace(part, fields=fields)

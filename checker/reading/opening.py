@@ -108,10 +108,13 @@ def _parts(
 
 def _format(file: Path) -> str:
     with file.open("rb") as stream:
-        start = stream.read(8)
+        return signed_format(stream.read(8)) or _SUFFIXES.get(file.suffix.lower(), "text")
+
+
+def signed_format(start: bytes) -> str | None:
     for signature, file_format in _SIGNATURES.items():
         if start.startswith(signature):
             return file_format
-    if start.startswith(b"ORC") and not start.decode("latin-1").isprintable():
+    if start.startswith(b"ORC") and not start[:8].decode("latin-1").isprintable():
         return "orc"
-    return _SUFFIXES.get(file.suffix.lower(), "text")
+    return None

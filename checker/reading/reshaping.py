@@ -28,6 +28,7 @@ def reshaped(engine: Engine, role: str, sql: str, tables: Mapping[str, Table]) -
         with blaming(table.name):
             engine.view(quote.name(name), typed(engine, table))
     with blaming(f"{origin}, {setting}"):
+        engine.describe(quote.users_query(sql))  # Lets the engine refuse what it cannot run.
         # Storing the result renames columns that clash, which would pass them off as features.
         names = [field.name for field in describe(engine, sql)]
         named(f"{origin}, {setting}", [Field(name, "", "") for name in names])

@@ -16,7 +16,7 @@ from aucgap.checker import sql as quote
 from aucgap.checker.config import EngineSettings
 from aucgap.checker.engine import Engine, Row
 from aucgap.checker.errors import QueryError, ResourceError
-from aucgap.checker.spark import session
+from aucgap.checker.spark import hashing, session
 from aucgap.checker.spark.dialect import translate
 
 if TYPE_CHECKING:
@@ -51,12 +51,15 @@ class SparkEngine(Engine):
                 closing.callback(shared.stop)
             self.shared = shared
             self.session = session.private(shared)
+            hashing.define(self.session)
             self._closing = closing.pop_all()
 
     def register(self, frame: DataFrame) -> str:
         """The name of a view of any session's frame, with its columns as c0, c1 and so on."""
         view = f"_aucgap_{uuid.uuid4().hex}"
-        frame.toDF(*(f"c{place}" for place in range(len(frame.columns)))).createGlobalTempView(view)
+        renamed = frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
+        # Dropping a view of the very same rows would also drop the caller's cache of them.
+        renamed.selectExpr("*", "0 AS _apart").createGlobalTempView(view)
         self._closing.callback(self.session.catalog.dropGlobalTempView, view)
         database = self.session.conf.get("spark.sql.globalTempDatabase")
         return f"{quote.name(str(database))}.{view}"
@@ -140,10 +143,11 @@ def type_name(kind: types.DataType) -> str:
 
 def _cause(message: str) -> str:
     """Spark's own sentences, without the plan and Java's stack."""
-    lines = message.splitlines()
+    lines = [line for line in message.splitlines() if not line.startswith("\t")]
     named = [line for line in lines if re.search(r"\[[A-Z_.]{8,}\] ", line)]
+    causes = [line for line in lines if line.startswith((": ", "Caused by: "))]
     sentences = (
-        re.sub(r"^.*?\[[A-Z_.]{8,}\] |^: [\w.]+: |\s*SQLSTATE.*", "", line).rstrip(".")
-        for line in named or [line for line in lines if line.startswith(": ")] or lines[:1]
+        re.sub(r"^.*?\[[A-Z_.]{8,}\] |^(Caused by)?: [\w.]+: |\s*SQLSTATE.*", "", line).rstrip(".:")
+        for line in named + causes[-1:] or lines[:1]
     )
     return ". ".join(dict.fromkeys(sentences))

@@ -48,6 +48,9 @@ def rewritten(node: exp.Expr, users: bool) -> str | None:
             return f"CAST({text(node)} AS DOUBLE)"
         case exp.IsNan():
             return f"(CAST({text(node.this)} AS DOUBLE) = {_NAN})"
+        case exp.Concat():
+            parts = (f"CAST({text(part)} AS STRING)" for part in node.expressions)
+            return f"concat_ws('', {', '.join(parts)})"
         case exp.Corr():
             return _correlation(text(node.this), text(node.expression))
         case exp.Cast() if not _is_hash(node.parent):
@@ -86,8 +89,8 @@ def _is_hash(node: exp.Expr | None) -> bool:
 def _hash(arguments: list[exp.Expr]) -> str:
     """A cast marks the hashes that samples are drawn by; see `aucgap.checker.sql`."""
     if len(arguments) == 1 and isinstance(cast := arguments[0], exp.Cast):
-        portable = hashing.of_integer if cast.to.this == Type.UBIGINT else hashing.of_text
-        return portable(text(cast.this))
+        portable = hashing.OF_INTEGER if cast.to.this == Type.UBIGINT else hashing.OF_TEXT
+        return f"{portable}({text(cast.this)})"
     # Spark's hash() has 32 bits, and xxhash64() passes over nulls, so (1, NULL) equals (NULL, 1).
     return f"xxhash64({', '.join(f'{value}, isnull({value})' for value in map(text, arguments))})"
 
@@ -112,7 +115,9 @@ def _cast(node: exp.Cast) -> str | None:
         return f"CASE WHEN {typed} THEN NULL ELSE {text(node)} END"
     if kind in (Type.TIMESTAMPNTZ, Type.TIMESTAMP, Type.TIMESTAMPTZ):
         dashed = rf"regexp_replace({value}, '^(\\s*\\d{{4}})/(\\d\\d?)/', '$1-$2-')"
-        return f"TRY_CAST({dashed} AS {text(node.to)})"
+        # Spark takes an offset only after the seconds.
+        whole = rf"regexp_replace({dashed}, '([ T]\\d\\d?:\\d\\d)(\\s*[-+Z])', '$1:00$2')"
+        return f"TRY_CAST({whole} AS {text(node.to)})"
     return f"from_json({value}, 'array<string>')" if kind == Type.ARRAY else None
 
 
@@ -133,7 +138,7 @@ def _correlation(one: str, other: str) -> str:
 
 
 def _index(index: exp.Expr) -> str:
-    return f"CAST({text(index)} AS INT)" if not index.is_string else text(index)
+    return f"nullif(CAST({text(index)} AS INT), 0)" if not index.is_string else text(index)
 
 
 def _replacement(node: exp.RegexpReplace) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ByteSize, TypeAdapter, ValidationError
 from pyspark import SparkConf
 from pyspark.errors import PySparkRuntimeError
+from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from aucgap.checker.config import EngineSettings
@@ -60,6 +61,8 @@ def start(limits: EngineSettings, settings: Mapping[str, Any]) -> SparkSession:
         properties.setdefault("spark.ui.showConsoleProgress", "false")
         if master.startswith("local"):
             properties = _local(limits) | properties
+    # It would print each failed query's stack, ahead of the message that explains it.
+    PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True
     try:
         builder = SparkSession.builder.appName("aucgap")
         return builder.config(conf=SparkConf().setAll(list(properties.items()))).getOrCreate()

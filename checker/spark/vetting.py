@@ -9,18 +9,8 @@ from sqlglot.errors import UnsupportedError
 FUNCTIONS = (
     *(exp.And, exp.Or, exp.Case, exp.If, exp.Coalesce, exp.Nullif, exp.Exists),
     *(exp.Cast, exp.TryCast, exp.Least, exp.Greatest, exp.IsNan),
-    *(
-        exp.Abs,
-        exp.Sign,
-        exp.Floor,
-        exp.Ceil,
-        exp.Round,
-        exp.Sqrt,
-        exp.Pow,
-        exp.Exp,
-        exp.Ln,
-        exp.Log,
-    ),
+    *(exp.Abs, exp.Sign, exp.Floor, exp.Ceil, exp.Round),
+    *(exp.Sqrt, exp.Pow, exp.Exp, exp.Ln, exp.Log),
     *(exp.Lower, exp.Upper, exp.Length, exp.Trim, exp.Concat, exp.Replace),
     *(exp.Contains, exp.StartsWith, exp.EndsWith, exp.RegexpLike, exp.RegexpFullMatch),
     *(exp.Year, exp.Month, exp.Day, exp.Hour),
@@ -61,6 +51,8 @@ def _doubt(node: exp.Expr) -> str | None:
             return f"{node.method} JOIN"
         case exp.WindowSpec() if node.args.get("exclude"):
             return "EXCLUDE in a window"
+        case exp.Star() if node.args.get("replace") or node.args.get("rename"):
+            return node.sql("duckdb")[:60]
         case exp.Distinct() if node.args.get("on"):
             return "DISTINCT ON"
         case exp.TableSample() | exp.Pivot() | exp.Slice() | exp.SimilarTo() | exp.Glob():

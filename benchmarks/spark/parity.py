@@ -1,13 +1,15 @@
 """Holds a result from Spark against the same check on DuckDB."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 TOLERANCE = 1e-9
 OWN = {"engine", "created", "seconds", "sql"}
 """What may differ: a finding's SQL holds fitted numbers with all their digits."""
 
 
-def differences(one, other, place="result"):
+def differences(one: Any, other: Any, place: str = "result") -> Iterator[str]:
     """Every field in which two dumped results differ, numbers by more than rounding."""
     if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
         for key in one.keys() - OWN:

@@ -1,0 +1,76 @@
+"""The caller's session, frames and catalog are used, and left as they were."""
+
+import datetime
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import aucgap
+from aucgap.checker.config import Config
+from aucgap.checker.reading import load_sources
+from aucgap.nightly.run import run_night
+from benchmarks.spark.parity import differences
+from tests.reading.loading import changed, clean
+
+ROWS = changed(
+    clean(400), score=clean(400)["baseline_score"], dt=["2026-03-01", "2026-03-02"] * 200
+)
+EXPECTED = roc_auc_score(ROWS["label"], ROWS["score"])
+
+
+@pytest.fixture(scope="module")
+def table(spark):
+    spark.createDataFrame(ROWS).write.partitionBy("dt").saveAsTable("served")
+    return "default.served"
+
+
+def test_a_frame_chooses_the_engine_and_its_session_is_left_alone(spark):
+    own = spark.newSession()
+    own.conf.set("spark.sql.ansi.enabled", "false")
+    own.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    own.range(3).createTempView("_scores")
+    frame = own.createDataFrame(ROWS).cache()
+    frame.count()
+
+    def state():
+        views = [view.name for view in own.catalog.listTables("global_temp")]
+        cached = spark.sparkContext._jsc.getPersistentRDDs().size()
+        return own.conf.getAll, views, cached, frame.storageLevel, own.table("_scores").count()
+
+    before = state()
+    found = aucgap.metrics(frame, interval=True, group="")
+    assert state() == before
+    assert found.scores["score"].auc == pytest.approx(EXPECTED, abs=1e-12)
+    expected = aucgap.metrics(ROWS, interval=True, group="")
+    assert list(differences(expected.model_dump(), found.model_dump())) == []
+
+
+def test_a_catalog_table_by_its_name(table):
+    assert aucgap.metrics(table, engine="spark").scores["score"].auc == pytest.approx(EXPECTED)
+    with pytest.raises(aucgap.AucgapError, match="does not exist"):
+        aucgap.metrics("default.missing", engine="spark")
+
+
+def test_a_partition_key_is_no_feature(engine, table):
+    config = Config.model_validate({"online": {"table": table, "where": "dt > '2026-03-01'"}})
+    online = load_sources(engine, config, {}).online
+    assert (online.rows, sorted(online.features)) == (200, ["city", "price"])
+
+
+def test_a_night_from_the_catalog_with_an_own_rule(table, tmp_path):
+    (tmp_path / "rules").mkdir()
+    (tmp_path / "rules/dear.sql").write_text(
+        "-- description: Dear.\n-- needs: online\nFROM online WHERE log(price) > 2.5"
+    )
+    (tmp_path / "aucgap.toml").write_text(f"""
+        rules_folder = "rules"
+        online = {{ table = "{table}", where = "dt = '{{date}}'" }}
+        columns = {{ score = "", ignore = ["score"] }}""")
+    night = run_night(
+        tmp_path / "aucgap.toml", datetime.date(2026, 3, 1), tmp_path / "history", engine="spark"
+    )
+    assert (night.error, night.exit_code, night.result.engine) == (None, 1, "spark")
+    config = {"rules_folder": str(tmp_path / "rules")}
+    expected = aucgap.check(online=ROWS[::2].drop_columns(["dt", "score"]), config=config)
+    for part in ("findings", "online"):
+        assert list(differences(*(r.model_dump()[part] for r in (expected, night.result)))) == []
