@@ -74,8 +74,8 @@ class SparkEngine(Engine):
         with self._frame(sql) as frame:
             # Replacing a view would empty the cache of every table that was made from it.
             self.drop(table)
-            frame.createTempView(table)
             self._kept[table] = frame.persist()
+            self._cache_of(frame).createTempView(table)
 
     def store(self, table: str, sql: str, columns: int = 0, ordered: bool = False) -> str:
         self.materialize(table, sql)
@@ -120,6 +120,14 @@ class SparkEngine(Engine):
             raise QueryError(_cause(message), sql) from error
         except (Py4JError, ConnectionError) as error:
             raise ResourceError("Spark's driver has stopped. Give it more memory.") from error
+
+    def _cache_of(self, frame: DataFrame) -> DataFrame:
+        """The cached rows as a leaf, which spares each later query the analysis of their past."""
+        own = self.session._jsparkSession
+        leaf = own.sharedState().cacheManager().lookupCachedData(frame._jdf).get()
+        datasets = self.session._jvm.org.apache.spark.sql.classic.Dataset  # type: ignore[union-attr]
+        plan = leaf.cachedRepresentation().newInstance()
+        return DataFrame(datasets.ofRows(own, plan), self.session)
 
     @contextmanager
     def _frame(self, sql: str) -> Iterator[DataFrame]:
