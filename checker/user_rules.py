@@ -147,7 +147,7 @@ def _columns(source: Source, prefix: str = "") -> list[str]:
     """The source's columns under the names that users know, with times as timestamps."""
     alias = source.role
     columns = {name: f"{alias}.{name}" for name in FIXED}
-    columns["timestamp"] = f"make_timestamp({alias}.timestamp)"
+    columns["timestamp"] = f"CAST(make_timestamp({alias}.timestamp) AS TIMESTAMP)"
     for column in {**source.features, **source.segments, **source.outcomes}.values():
         columns.setdefault(column.name, f"{alias}.{column.sql}")
     return [f"{value} AS {sql.name(prefix + name)}" for name, value in columns.items()]

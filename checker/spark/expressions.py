@@ -45,7 +45,9 @@ def rewritten(node: exp.Expr, users: bool) -> str | None:
         case exp.Ln() | exp.Log() if users:
             return _logarithm(node)
         case exp.Floor() | exp.Ceil():
-            return f"CAST({text(node)} AS DOUBLE)"
+            # Spark's result is an integer, which can overflow. Large doubles are whole already.
+            value = f"CAST({text(node.this)} AS DOUBLE)"
+            return f"CASE WHEN abs({value}) < 9e15 THEN {text(node)} ELSE {value} END"
         case exp.IsNan():
             return f"(CAST({text(node.this)} AS DOUBLE) = {_NAN})"
         case exp.Concat():
@@ -54,7 +56,7 @@ def rewritten(node: exp.Expr, users: bool) -> str | None:
         case exp.Corr():
             return _correlation(text(node.this), text(node.expression))
         case exp.Cast() if not _is_hash(node.parent):
-            return _cast(node)
+            return _cast(node, users)
         case exp.BitwiseRightShift() if not users:
             return f"shiftrightunsigned({text(node.left)}, {text(node.right)})"
         case exp.Bracket():
@@ -95,7 +97,7 @@ def _hash(arguments: list[exp.Expr]) -> str:
     return f"xxhash64({', '.join(f'{value}, isnull({value})' for value in map(text, arguments))})"
 
 
-def _cast(node: exp.Cast) -> str | None:
+def _cast(node: exp.Cast, users: bool) -> str | None:
     value, kind = text(node.this), node.to.this
     cast = "TRY_CAST" if isinstance(node, exp.TryCast) else "CAST"
     if kind in _TYPES:
@@ -103,8 +105,10 @@ def _cast(node: exp.Cast) -> str | None:
     if kind in _WHOLE and not isinstance(node.this, exp.Predicate):
         # Spark cuts a fraction off where DuckDB rounds. Its optimizer keeps only one branch.
         to = text(node.to)
+        exact = f"{cast}(round(CAST({value} AS DECIMAL(38, 9))) AS {to})"
+        decimals = f"WHEN startswith(typeof({value}), 'decimal') THEN {exact} " if users else ""
         return (
-            f"CASE WHEN typeof({value}) IN ('double', 'float')"
+            f"CASE {decimals}WHEN typeof({value}) IN ('double', 'float')"
             f" THEN {cast}(rint(CAST({value} AS DOUBLE)) AS {to}) ELSE {cast}({value} AS {to}) END"
         )
     if cast == "CAST":

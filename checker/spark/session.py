@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -58,14 +59,15 @@ def start(limits: EngineSettings, settings: Mapping[str, Any]) -> SparkSession:
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # spark-submit has not started Java for us.
         _check_java()
         master = properties.setdefault("spark.master", f"local[{limits.threads or '*'}]")
+        properties.setdefault("spark.app.name", "aucgap")
         properties.setdefault("spark.ui.showConsoleProgress", "false")
         if master.startswith("local"):
             properties = _local(limits) | properties
     # It would print each failed query's stack, ahead of the message that explains it.
     PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True
     try:
-        builder = SparkSession.builder.appName("aucgap")
-        return builder.config(conf=SparkConf().setAll(list(properties.items()))).getOrCreate()
+        conf = SparkConf().setAll(list(properties.items()))
+        return SparkSession.builder.config(conf=conf).getOrCreate()
     except PySparkRuntimeError as error:
         raise AucgapError(
             "Spark's Java did not start. It needs Java 17 or later; set JAVA_HOME to one."
@@ -111,6 +113,8 @@ def _local(limits: EngineSettings) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.log.level": "OFF",
+        # Nothing is written to it, but Spark would make one in the working folder.
+        "spark.sql.warehouse.dir": tempfile.gettempdir(),
     } | ({"spark.local.dir": limits.spill_folder} if limits.spill_folder else {})
 
 

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.spark import events
 from tests.reading.loading import changed, clean
 from tests.spark.sessions import LOOPBACK
 from tests.test_docs import blocks
@@ -35,7 +36,8 @@ def run(tmp_path):
 
 def assert_right(done):
     assert done.returncode == 0, done.stderr
-    auc = json.loads(done.stdout)["scores"]["score"]["auc"]
+    # spark-submit puts Python's warnings among its output.
+    auc = json.loads(done.stdout[done.stdout.index("{") :])["scores"]["score"]["auc"]
     assert auc == pytest.approx(roc_auc_score(ROWS["label"], ROWS["score"]))
 
 
@@ -46,10 +48,11 @@ def test_local_mode_is_the_default(run, tmp_path):
 
 def test_spark_submit_with_the_documented_script(run, tmp_path):
     (tmp_path / "run.py").write_text(blocks("spark.md", "python")[0])
-    options = ["--master", "local[1]", "--name", "submitted", "--conf", "spark.ui.enabled=false"]
-    done = run("spark-submit", *options, "run.py", *METRICS)
-    assert_right(done)
-    assert "Submitted application: submitted" in done.stderr
+    settings = events.logging_to(tmp_path) | {"spark.ui.enabled": "false"}
+    options = [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
+    assert_right(run("spark-submit", "--master", "local[1]", *options, "run.py", *METRICS))
+    (log,) = tmp_path.glob("local-*")
+    assert '"spark.master":"local[1]"' in log.read_text()
 
 
 def test_the_configs_settings_reach_spark(run, tmp_path):

@@ -28,7 +28,12 @@ OF_A_ROW = [
     *("x > 0 AND n > 0", "x > 0 OR n > 0", "CASE WHEN x > 0 THEN 1 END", "if(x > 0, 1, 2)"),
     *("coalesce(x, n)", "nullif(n, 2)", "least(x, n)", "greatest(x, n)", "x IS DISTINCT FROM n"),
     *("x / n", "n / 2", "n / 0", "n // 2", "n % 2", "n * 1.0 / 3", "CAST(x AS FLOAT) * n"),
-    *("CAST(x AS INTEGER)", "CAST(n AS VARCHAR)", "CAST(x > 0 AS INTEGER)", "CAST(2.5 AS INTEGER)"),
+    *(
+        "CAST(x AS INTEGER)",
+        "CAST(n AS VARCHAR)",
+        "CAST(x > 0 AS INTEGER)",
+    ),
+    "CAST(CAST(x AS DECIMAL(9, 2)) AS INTEGER)",
     *("TRY_CAST(s AS DOUBLE)", "TRY_CAST(s AS BIGINT)", "CAST(t AS DATE)"),
     *("isnan(wild)", "isfinite(wild)", "wild > 1", "wild = wild", "floor(wild)", "ceil(x)"),
     *("abs(x)", "sign(x)", "round(x)", "round(x, 1)", "sqrt(abs(x))", "pow(x, 2)", "exp(x)"),
@@ -83,7 +88,10 @@ def answers(engines):
 @pytest.mark.parametrize("expression", OF_A_ROW + OF_ALL_ROWS)
 def test_expressions(answers, expression):
     expected, found = answers[expression]
-    assert found == pytest.approx(expected, rel=1e-12, nan_ok=True)
+    assert found == [
+        pytest.approx(value, rel=1e-12, nan_ok=True) if isinstance(value, float) else value
+        for value in expected
+    ]
 
 
 @pytest.mark.parametrize("query", QUERIES)

@@ -45,6 +45,11 @@ def test_a_frame_chooses_the_engine_and_its_session_is_left_alone(spark):
     assert list(differences(expected.model_dump(), found.model_dump())) == []
 
 
+def test_a_constant_score(spark):
+    frame = spark.createDataFrame(ROWS).selectExpr("label", "0.3e0 AS score")
+    assert aucgap.metrics(frame).scores["score"].auc == 0.5
+
+
 def test_a_catalog_table_by_its_name(table):
     assert aucgap.metrics(table, engine="spark").scores["score"].auc == pytest.approx(EXPECTED)
     with pytest.raises(aucgap.AucgapError, match="does not exist"):
